@@ -1,0 +1,3 @@
+module skerry.io/skerry
+
+go 1.26.0
