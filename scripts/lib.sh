@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Helpers for the build scripts.
+
+set -euo pipefail
+shopt -s inherit_errexit
+# shellcheck source=scripts/env.sh
+. "$(dirname "${BASH_SOURCE[0]}")/env.sh"
+
+say() {
+	echo "==> $*" >&2
+}
+
+die() {
+	echo "error: $*" >&2
+	exit 1
+}
+
+# content_key FILE... prints a short hash of the files' contents; - is stdin.
+content_key() {
+	cat "$@" | sha256sum | cut -c1-16
+}
+
+# lock PATH holds PATH.lock until the script ends: checkouts share the cache.
+lock() {
+	local fd
+	mkdir -p "$(dirname "$1")"
+	exec {fd}>"$1.lock"
+	flock --nonblock "$fd" && return
+	say "Waiting for another build to release $1"
+	flock "$fd"
+}
+
+# with_progress TITLE COMMAND... runs a long command quietly. It shows the
+# command's latest line every 20 seconds, and its last lines if it fails.
+with_progress() {
+	local title=$1 log ticker ticks=0 status=0 start=$SECONDS
+	shift
+	say "$title"
+	log=$(mktemp)
+	(
+		while sleep 1 && kill -0 $$ 2>/dev/null; do
+			if (((++ticks) % 20 == 0)); then
+				echo "    $((SECONDS - start))s: $(tail -n 1 "$log" | cut -c1-100)"
+			fi
+		done
+	) >&2 &
+	ticker=$!
+	"$@" >"$log" 2>&1 </dev/null || status=$?
+	kill "$ticker"
+	wait "$ticker" 2>/dev/null || true
+	if ((status != 0)); then
+		tail -n 40 "$log" >&2
+		die "$title failed; the whole output is in $log"
+	fi
+	rm "$log"
+}
+
+# cached DIR COMMAND... runs COMMAND with an empty folder as its last argument,
+# and renames that folder to DIR on success. It does nothing if DIR exists.
+cached() {
+	local dir=$1
+	shift
+	[[ -d $dir ]] && return
+	(
+		lock "$dir"
+		[[ -d $dir ]] && exit
+		rm -rf "$dir.partial"
+		mkdir "$dir.partial"
+		"$@" "$dir.partial"
+		mv "$dir.partial" "$dir"
+	)
+}
+
+# update FROM TO copies a file, but keeps TO's time stamp if nothing changed.
+update() {
+	cmp -s "$1" "$2" && return
+	mkdir -p "$(dirname "$2")"
+	cp "$1" "$2.new"
+	mv "$2.new" "$2"
+}

@@ -1,0 +1,84 @@
+#!/bin/bash
+# Installs the missing Debian packages, and QEMU 10 from backports.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+packages=(
+	# Compilers and the kernel build
+	build-essential musl-tools pkg-config libseccomp-dev
+	linux-source-6.12 bc bison flex kmod libelf-dev libssl-dev lz4 xz-utils
+	# The node image, and the images of the examples and the tests
+	mmdebstrap uidmap fakeroot squashfs-tools e2fsprogs
+	# The emulated cluster
+	iproute2 util-linux
+	# Set-up and linters
+	ca-certificates git python3-venv shellcheck clang-format
+)
+# Debian 12's own QEMU 7.2 cannot emulate x2APIC.
+qemu_package=qemu-system-x86
+qemu_version=1:10.0
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+installed_version() {
+	dpkg-query --show --showformat '${db:Status-Status} ${Version}\n' "$1" 2>/dev/null |
+		sed -n 's/^installed //p' || true
+}
+
+# An unreachable source may be one that we do not use. If we do need it,
+# the installation that follows fails and says so.
+refresh_lists() {
+	say "Refreshing Debian's package lists"
+	as_root apt-get update -qq || say "Some package sources did not answer; going on without them"
+}
+
+mirror_of() {
+	# shellcheck disable=SC2016 # apt expands this, not the shell
+	apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Created-By: Packages' | sed -n 1p
+}
+
+enable_backports() {
+	local mirror
+	[[ -n $(mirror_of bookworm-backports) ]] && return
+	mirror=$(mirror_of bookworm)
+	[[ -n $mirror ]] || die "apt has no source for Debian 12 (bookworm); add one and try again"
+	say "Adding bookworm-backports to apt's sources"
+	as_root tee /etc/apt/sources.list.d/skerry-backports.sources >/dev/null <<-EOF
+		Types: deb
+		URIs: $mirror
+		Suites: bookworm-backports
+		Components: main
+		Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg
+	EOF
+	refresh_lists
+}
+
+apt_install() {
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+}
+
+missing=()
+for package in "${packages[@]}"; do
+	[[ -n $(installed_version "$package") ]] || missing+=("$package")
+done
+has_qemu=false
+dpkg --compare-versions "$(installed_version $qemu_package)" ge $qemu_version && has_qemu=true
+((${#missing[@]} == 0)) && $has_qemu && exit
+
+((EUID == 0)) || sudo --validate || die "run 'make setup' as root, or as a user who may use sudo"
+refresh_lists
+enable_backports
+if ((${#missing[@]} > 0)); then
+	with_progress "Installing ${missing[*]}" apt_install "${missing[@]}"
+fi
+if ! $has_qemu; then
+	with_progress "Installing QEMU" apt_install --target-release bookworm-backports $qemu_package
+fi
