@@ -1,0 +1,386 @@
+/* SPDX-License-Identifier: Apache-2.0 OR GPL-2.0 */
+// Code generated from kernel/abi by `cargo run -p skerry-abi`. DO NOT EDIT.
+#ifndef SKERRY_ABI_H
+#define SKERRY_ABI_H
+
+#include <linux/types.h>
+
+// The module, the co-kernel, the proxy and the shim work together only at equal versions.
+#define SKERRY_ABI_VERSION 0x1UL
+// The pool's unit of memory. Blocks are aligned to their size.
+#define SKERRY_BLOCK_SIZE 0x8000000UL
+// The lowest address that a program can map.
+#define SKERRY_USER_START 0x10000UL
+// The end of a program's address space. The proxy keeps its own memory above it.
+#define SKERRY_USER_END 0x700000000000UL
+
+#define SKERRY_RING_SLOTS 0x200UL
+// In the `flags` of a request: queue the reply without interrupting a core.
+#define SKERRY_MESSAGE_QUIET 0x1UL
+// Core `core` is running, and has left the boot stack.
+#define SKERRY_UP_CORE_READY 0x1UL
+// Request for a twin: make system call `number` with `args`. The result is `-CALL_NOT_STARTED`
+// if an interruption came before the call began.
+#define SKERRY_UP_CALL 0x2UL
+// Interrupt the twin's `UP_CALL` with this `token`, unless that has been answered.
+#define SKERRY_UP_INTERRUPT 0x3UL
+// Request for a twin: start another twin, which inherits its credentials. The result is the
+// thread id.
+#define SKERRY_UP_NEW_TWIN 0x4UL
+// For a twin: end.
+#define SKERRY_UP_END_TWIN 0x5UL
+// For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
+// A process that its own signals cannot kill exits with 128 plus the signal.
+#define SKERRY_UP_EXIT 0x6UL
+// The grant has run out and `process` is the victim: count that, and kill its proxy.
+#define SKERRY_UP_OUT_OF_MEMORY 0x7UL
+// Request for a twin: open the file at the path `args[0]` in the mirror for execution, as
+// `execve` would. The reply is that of `UP_OPEN_MAPPED`.
+#define SKERRY_UP_OPEN_EXECUTABLE 0x8UL
+// Request for a twin: take hold of descriptor `args[0]` for a private mapping, with `mmap`'s
+// checks. The result is a file handle, `args[1]` the size and `args[2]` the `FILE_` flags.
+// Opens that are sure to see the same contents get the same handle, and each needs a close.
+#define SKERRY_UP_OPEN_MAPPED 0x9UL
+// Request: read `args[2]` bytes at offset `args[1]` of file `args[0]` to the physical address
+// `args[3]`. The result is the bytes read, which are fewer only at the end of the file.
+#define SKERRY_UP_READ_FILE 0xaUL
+// Drop one open of file `args[0]`.
+#define SKERRY_UP_CLOSE_FILE 0xbUL
+// Answers the `DOWN_FAULT` with this `token`. If `args[2]` is 0 the access fails. Otherwise that
+// many pages from the address `args[0]`, the faulting one among them, are the frames from the
+// physical address `args[1]`. They are writable if `args[3]` is 1. Read-only frames may enter
+// only a part of the mirror that can never become writable. A later `UP_REVOKE` wins.
+#define SKERRY_UP_LEND 0xcUL
+// Unmap the addresses from `args[0]` up to `args[1]` in the mirror of `process`. That happens
+// before any later request reaches a twin of the process, and soon even if none does.
+#define SKERRY_UP_REVOKE 0xdUL
+// Make the addresses from `args[0]` up to `args[1]` one mapping of the mirror: writable if
+// `args[2]` is 1, else read-only. That happens before any later request reaches a twin of the
+// process. A new mirror is one writable mapping.
+#define SKERRY_UP_PROTECT 0xeUL
+// The `args[1]` frames from the physical address `args[0]` were lent and have been revoked
+// everywhere. Each comes back in a `DOWN_RETURN` when Linux has no reference to it left.
+#define SKERRY_UP_RECALL 0xfUL
+// Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
+// `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+#define SKERRY_UP_DESCRIBE 0x10UL
+// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
+#define SKERRY_DOWN_ADD_BLOCK 0x40UL
+// A proxy has started as `process`, with the twin `thread` whose id is also its process id.
+// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+#define SKERRY_DOWN_LAUNCH 0x41UL
+// Answers a request, and interrupts the `core` that the request named.
+#define SKERRY_DOWN_REPLY 0x42UL
+// Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+#define SKERRY_DOWN_FAULT 0x43UL
+// The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
+#define SKERRY_DOWN_RETURN 0x44UL
+// A signal for `thread`, or for the whole `process` if that is 0. `args` is the start of its
+// `siginfo_t`. A signal that a call raised comes before the reply to that call.
+#define SKERRY_DOWN_SIGNAL 0x45UL
+// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
+#define SKERRY_DOWN_PROCESS_GONE 0x46UL
+// Linux's `ERESTARTNOINTR`.
+#define SKERRY_CALL_NOT_STARTED 0x201UL
+// The file lies on a `noexec` mount.
+#define SKERRY_FILE_NO_EXEC 0x1UL
+// The file is `/dev/zero`. No handle was opened.
+#define SKERRY_FILE_ZERO 0x2UL
+
+struct skerry_message {
+	__u16 kind;
+	__u16 flags;
+	// The index of the core that sent the message.
+	__u32 core;
+	__u32 process;
+	__u32 thread;
+	__u64 token;
+	__u64 number;
+	__u64 args[6];
+};
+_Static_assert(sizeof(struct skerry_message) == 80, "layout");
+
+// A `Message` in shared memory. Its reader copies it out before looking at it.
+struct skerry_slot {
+	__u64 words[10];
+};
+_Static_assert(sizeof(struct skerry_slot) == 80, "layout");
+
+// A queue with one writer and one reader. Message `n` is in `slots[n % RING_SLOTS]`.
+//
+// Each side publishes its count with release order and reads the other's with acquire order.
+// A writer that finds the ring full rings the reader's doorbell and waits.
+struct skerry_ring {
+	__u64 written;
+	__u64 writer_padding[15];
+	__u64 read;
+	__u64 reader_padding[15];
+	struct skerry_slot slots[512];
+};
+_Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
+
+// "SKERRYCK" in little-endian order.
+#define SKERRY_IMAGE_MAGIC 0x4b43595252454b53UL
+// Where the control area lies in the first block.
+#define SKERRY_CONTROL_OFFSET 0x40000UL
+// Where the image lies in the first block.
+#define SKERRY_IMAGE_OFFSET 0x80000UL
+// The most cores that one enclave can hold.
+#define SKERRY_MAX_ENCLAVE_CORES 0x400UL
+// The longest seccomp filter, in instructions. Linux has the same limit.
+#define SKERRY_MAX_FILTER_LENGTH 0x1000UL
+#define SKERRY_LOG_SIZE 0x8000UL
+#define SKERRY_REASON_SIZE 0x100UL
+// The x86-64 vector that the module sends to a core after it has queued a message.
+#define SKERRY_X86_DOORBELL_VECTOR 0xf0UL
+// In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
+#define SKERRY_PLATFORM_X2APIC 0x1UL
+
+// The start of a co-kernel image.
+struct skerry_image_header {
+	// A jump over this header.
+	__u64 jump;
+	__u64 magic;
+	__u32 abi_version;
+	// The ELF machine number of the architecture.
+	__u32 machine;
+	// The length of the image file.
+	__u64 file_size;
+	// The bytes that the image occupies when it runs.
+	__u64 memory_size;
+};
+_Static_assert(sizeof(struct skerry_image_header) == 40, "layout");
+
+// A line that converts the cycle counter to time:
+// `monotonic + ((now - counter) * scale >> 32)` nanoseconds, in 128-bit arithmetic.
+struct skerry_clock_line {
+	__u64 counter;
+	__u64 monotonic;
+	__u64 scale;
+	// What to add to the monotonic clock for `CLOCK_REALTIME`, `CLOCK_BOOTTIME` and `CLOCK_TAI`.
+	__u64 realtime_offset;
+	__u64 boottime_offset;
+	__u64 tai_offset;
+};
+_Static_assert(sizeof(struct skerry_clock_line) == 48, "layout");
+
+// Linux's clocks. Programs map this page, so it holds nothing else.
+//
+// The module fills the line that is not current, and then increments `generation`. A reader takes
+// `lines[generation % 2]` and retries if `generation` has moved, so it never waits for the writer.
+// Successive lines never make the monotonic clock step back.
+struct skerry_clock_page {
+	__u64 generation;
+	struct skerry_clock_line lines[2];
+	__u64 padding[499];
+};
+_Static_assert(sizeof(struct skerry_clock_page) == 4096, "layout");
+
+// One instruction of classic BPF, laid out as Linux's `struct sock_filter`.
+struct skerry_filter_instruction {
+	__u16 code;
+	__u8 if_true;
+	__u8 if_false;
+	__u32 operand;
+};
+_Static_assert(sizeof(struct skerry_filter_instruction) == 8, "layout");
+
+// What the module and a co-kernel share. Plain fields do not change after the first core starts.
+struct skerry_control {
+	struct skerry_clock_page clock;
+	// Messages to Linux. The co-kernel rings the doorbell after it has queued one.
+	struct skerry_ring up;
+	// Messages to the co-kernel.
+	struct skerry_ring down;
+	// The frequency of the cycle counter.
+	__u64 counter_hz;
+	// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
+	__u64 timer_hz;
+	__u64 platform_flags;
+	// The physical address of the interrupt controller's registers.
+	__u64 interrupt_controller;
+	// The doorbell into Linux. On x86-64: the vector, with the APIC id in the upper half.
+	// Linux may move the interrupt, so the co-kernel reads this for every ring.
+	__u64 doorbell;
+	// Entropy from Linux, for this enclave alone.
+	__u8 seed[32];
+	// The container's seccomp filter. A length of 0 means that it has none.
+	__u64 filter_length;
+	struct skerry_filter_instruction filter[4096];
+	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
+	__u32 panicked;
+	__u32 reserved;
+	__u8 reason[256];
+	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
+	__u64 kernel_bytes;
+	// Bytes of the grant that are free.
+	__u64 free_bytes;
+	// For each core, the nanoseconds that it has spent on threads, in the upper 63 bits. While the
+	// lowest bit is set the core is busy, and those bits hold the monotonic clock less that time.
+	__u64 busy[1024];
+	// The bytes logged so far. Byte `n` is at `log[n % LOG_SIZE]`.
+	__u64 log_length;
+	__u8 log[32768];
+};
+_Static_assert(sizeof(struct skerry_control) == 160624, "layout");
+
+#define SKERRY_IOCTL_TYPE 0xb9UL
+#define SKERRY_NAME_SIZE 0x80UL
+// System calls below this number are counted one by one.
+#define SKERRY_COUNTED_CALLS 0x200UL
+// On any descriptor: the module's `ABI_VERSION`. This call never changes.
+#define SKERRY_IOCTL_VERSION 0xc008b900UL
+// Take the pool from Linux: all that is asked, or nothing.
+#define SKERRY_IOCTL_RESERVE 0xc110b901UL
+// List a `CoreInfo` for each core of the pool.
+#define SKERRY_IOCTL_LIST_CORES 0xc018b902UL
+// List a `BlockInfo` for each block of the pool.
+#define SKERRY_IOCTL_LIST_BLOCKS 0xc018b903UL
+// List an `EnclaveInfo` for each enclave, and for those that ended most recently.
+#define SKERRY_IOCTL_LIST_ENCLAVES 0xc018b904UL
+// List the bytes of the log of the enclave with this `id`.
+#define SKERRY_IOCTL_LIST_LOG 0xc018b905UL
+// List, as a `u64` for each system call number, the delegated calls of the enclave with this `id`.
+#define SKERRY_IOCTL_LIST_CALLS 0xc018b906UL
+// Boot an enclave and return its descriptor. Fails with `EBUSY` if the pool could meet the
+// request once other enclaves have ended.
+#define SKERRY_IOCTL_CREATE 0xc1b8b907UL
+// On an enclave: describe it.
+#define SKERRY_IOCTL_ENCLAVE_INFO 0xc1d8b908UL
+// On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
+// The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
+#define SKERRY_IOCTL_NEW_PROCESS 0xc008b909UL
+#define SKERRY_RESOURCE_FREE 0x0UL
+// Held by an enclave.
+#define SKERRY_RESOURCE_USED 0x1UL
+// On its way back: being wiped, or still referenced by Linux.
+#define SKERRY_RESOURCE_RETURNING 0x2UL
+// A core that could not be stopped or started.
+#define SKERRY_RESOURCE_LOST 0x3UL
+#define SKERRY_ENCLAVE_RUNNING 0x0UL
+// The co-kernel failed. Its cores are stopped and its proxies killed.
+#define SKERRY_ENCLAVE_CRASHED 0x1UL
+// Only the record and the log remain. `reason` is not empty if the enclave had crashed.
+#define SKERRY_ENCLAVE_ENDED 0x2UL
+// In `flags`: the kubelet granted the resources, and so accounts for them itself.
+#define SKERRY_ENCLAVE_FROM_KUBELET 0x1UL
+// In `Create.cpus` and `Create.nodes`: let the module choose.
+#define SKERRY_ANY 0xffffffffUL
+
+struct skerry_reserve {
+	// `core_count` Linux CPU numbers as `u32`, or 0 to let the module choose.
+	__u64 cpus;
+	__u32 core_count;
+	__u32 block_count;
+	__u8 error[256];
+};
+_Static_assert(sizeof(struct skerry_reserve) == 272, "layout");
+
+struct skerry_list {
+	__u64 id;
+	__u64 entries;
+	__u32 capacity;
+	__u32 count;
+};
+_Static_assert(sizeof(struct skerry_list) == 24, "layout");
+
+// A physical core. An enclave runs on its first hardware thread, and the others stay parked.
+struct skerry_core_info {
+	// The Linux number of its first hardware thread.
+	__u32 cpu;
+	__u32 node;
+	__u32 threads;
+	__u32 state;
+	// The enclave that holds it, or held it if it is returning.
+	__u64 enclave;
+	// Why it is lost.
+	__u8 reason[256];
+};
+_Static_assert(sizeof(struct skerry_core_info) == 280, "layout");
+
+struct skerry_block_info {
+	__u64 address;
+	__u32 node;
+	__u32 state;
+	// The enclave that holds it, or held it if it is returning.
+	__u64 enclave;
+};
+_Static_assert(sizeof(struct skerry_block_info) == 24, "layout");
+
+struct skerry_enclave_info {
+	// Never 0, and never used twice while the module is loaded.
+	__u64 id;
+	__u8 name[128];
+	__u32 state;
+	__u32 flags;
+	__u32 core_count;
+	__u32 block_count;
+	// `CLOCK_REALTIME` nanoseconds.
+	__u64 started;
+	__u64 kernel_bytes;
+	__u64 free_bytes;
+	__u64 busy_nanoseconds;
+	__u64 delegated_calls;
+	__u64 mirror_faults;
+	// Frames that the co-kernel has freed and Linux still references.
+	__u64 quarantined_frames;
+	__u64 oom_kills;
+	__u8 reason[256];
+};
+_Static_assert(sizeof(struct skerry_enclave_info) == 472, "layout");
+
+struct skerry_create {
+	__u8 name[128];
+	__u32 flags;
+	__u32 core_count;
+	__u32 block_count;
+	__u32 filter_length;
+	// For each core, its Linux CPU number or `ANY`, as `u32`.
+	__u64 cpus;
+	// For each block, its NUMA node or `ANY`, as `u32`.
+	__u64 nodes;
+	// The container's seccomp filter, as `filter_length` times `FilterInstruction`.
+	__u64 filter;
+	__u64 image;
+	__u64 image_size;
+	__u8 error[256];
+};
+_Static_assert(sizeof(struct skerry_create) == 440, "layout");
+
+// List the container's seccomp filter, as `FilterInstruction`.
+#define SKERRY_IOCTL_LIST_FILTER 0xc018b920UL
+// Start the process, once. The argument is a descriptor of the file with its `Launch` record.
+#define SKERRY_IOCTL_LAUNCH 0xc008b921UL
+// Answer the calling twin's last request, and wait for its next one.
+#define SKERRY_IOCTL_SERVE 0xc058b922UL
+// Pass a signal in. The argument is a `Message` with the `thread` and `args` of `DOWN_SIGNAL`.
+#define SKERRY_IOCTL_SIGNAL 0xc050b923UL
+// In `Launch.flags`: the container runs with `no_new_privs`.
+#define SKERRY_LAUNCH_NO_NEW_PRIVILEGES 0x1UL
+#define SKERRY_RESOURCE_LIMITS 0x10UL
+
+struct skerry_exchange {
+	// The result of the last request, if the twin has had one.
+	__u64 result;
+	struct skerry_message request;
+};
+_Static_assert(sizeof(struct skerry_exchange) == 88, "layout");
+
+// The start of a launch record. Strings follow, each ended by a zero byte: the path of the
+// executable, then the arguments, then the environment.
+struct skerry_launch {
+	__u32 flags;
+	__u32 parent;
+	__u32 argument_count;
+	__u32 environment_count;
+	// The real and effective user id, then the real and effective group id.
+	__u32 ids[4];
+	// The signals that the process inherits as ignored, and as blocked.
+	__u64 ignored_signals;
+	__u64 blocked_signals;
+	// The soft and the hard value of each resource limit, in Linux's order.
+	__u64 limits[32];
+};
+_Static_assert(sizeof(struct skerry_launch) == 304, "layout");
+
+#endif

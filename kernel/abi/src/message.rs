@@ -1,0 +1,126 @@
+//! The messages between a co-kernel and `skerry.ko`, and the two rings that carry them.
+//!
+//! Each ring is read in order, and the meaning of the messages relies on that. A request carries a
+//! `token`, and is answered exactly once by a `DOWN_REPLY` with that token: also when its process has
+//! gone, with `-ESRCH`. A request with token 0 gets no answer. `args[0]` of a reply is the result, or a
+//! negated error number.
+//!
+//! A *twin* is the proxy thread that stands for one enclave thread. Requests for a twin name it by
+//! `process` and `thread`, and it serves them in order. They may arrive before it first asks for work.
+//! The *mirror* is the proxy's view of the program's memory, at the program's own addresses.
+
+use core::sync::atomic::AtomicU64;
+
+abi! {
+    constants {
+        RING_SLOTS = 512;
+
+        /// In the `flags` of a request: queue the reply without interrupting a core.
+        MESSAGE_QUIET = 1;
+
+        /// Core `core` is running, and has left the boot stack.
+        UP_CORE_READY = 1;
+        /// Request for a twin: make system call `number` with `args`. The result is `-CALL_NOT_STARTED`
+        /// if an interruption came before the call began.
+        UP_CALL = 2;
+        /// Interrupt the twin's `UP_CALL` with this `token`, unless that has been answered.
+        UP_INTERRUPT = 3;
+        /// Request for a twin: start another twin, which inherits its credentials. The result is the
+        /// thread id.
+        UP_NEW_TWIN = 4;
+        /// For a twin: end.
+        UP_END_TWIN = 5;
+        /// For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
+        /// A process that its own signals cannot kill exits with 128 plus the signal.
+        UP_EXIT = 6;
+        /// The grant has run out and `process` is the victim: count that, and kill its proxy.
+        UP_OUT_OF_MEMORY = 7;
+        /// Request for a twin: open the file at the path `args[0]` in the mirror for execution, as
+        /// `execve` would. The reply is that of `UP_OPEN_MAPPED`.
+        UP_OPEN_EXECUTABLE = 8;
+        /// Request for a twin: take hold of descriptor `args[0]` for a private mapping, with `mmap`'s
+        /// checks. The result is a file handle, `args[1]` the size and `args[2]` the `FILE_` flags.
+        /// Opens that are sure to see the same contents get the same handle, and each needs a close.
+        UP_OPEN_MAPPED = 9;
+        /// Request: read `args[2]` bytes at offset `args[1]` of file `args[0]` to the physical address
+        /// `args[3]`. The result is the bytes read, which are fewer only at the end of the file.
+        UP_READ_FILE = 10;
+        /// Drop one open of file `args[0]`.
+        UP_CLOSE_FILE = 11;
+        /// Answers the `DOWN_FAULT` with this `token`. If `args[2]` is 0 the access fails. Otherwise that
+        /// many pages from the address `args[0]`, the faulting one among them, are the frames from the
+        /// physical address `args[1]`. They are writable if `args[3]` is 1. Read-only frames may enter
+        /// only a part of the mirror that can never become writable. A later `UP_REVOKE` wins.
+        UP_LEND = 12;
+        /// Unmap the addresses from `args[0]` up to `args[1]` in the mirror of `process`. That happens
+        /// before any later request reaches a twin of the process, and soon even if none does.
+        UP_REVOKE = 13;
+        /// Make the addresses from `args[0]` up to `args[1]` one mapping of the mirror: writable if
+        /// `args[2]` is 1, else read-only. That happens before any later request reaches a twin of the
+        /// process. A new mirror is one writable mapping.
+        UP_PROTECT = 14;
+        /// The `args[1]` frames from the physical address `args[0]` were lent and have been revoked
+        /// everywhere. Each comes back in a `DOWN_RETURN` when Linux has no reference to it left.
+        UP_RECALL = 15;
+        /// Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
+        /// `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+        UP_DESCRIBE = 16;
+
+        /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
+        DOWN_ADD_BLOCK = 64;
+        /// A proxy has started as `process`, with the twin `thread` whose id is also its process id.
+        /// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+        DOWN_LAUNCH = 65;
+        /// Answers a request, and interrupts the `core` that the request named.
+        DOWN_REPLY = 66;
+        /// Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+        DOWN_FAULT = 67;
+        /// The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
+        DOWN_RETURN = 68;
+        /// A signal for `thread`, or for the whole `process` if that is 0. `args` is the start of its
+        /// `siginfo_t`. A signal that a call raised comes before the reply to that call.
+        DOWN_SIGNAL = 69;
+        /// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
+        DOWN_PROCESS_GONE = 70;
+
+        /// Linux's `ERESTARTNOINTR`.
+        CALL_NOT_STARTED = 513;
+
+        /// The file lies on a `noexec` mount.
+        FILE_NO_EXEC = 1;
+        /// The file is `/dev/zero`. No handle was opened.
+        FILE_ZERO = 2;
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    struct Message {
+        kind: u16,
+        flags: u16,
+        /// The index of the core that sent the message.
+        core: u32,
+        process: u32,
+        thread: u32,
+        token: u64,
+        number: u64,
+        args: u64[6],
+    }
+
+    /// A `Message` in shared memory. Its reader copies it out before looking at it.
+    struct Slot {
+        words: AtomicU64[10],
+    }
+
+    /// A queue with one writer and one reader. Message `n` is in `slots[n % RING_SLOTS]`.
+    ///
+    /// Each side publishes its count with release order and reads the other's with acquire order.
+    /// A writer that finds the ring full rings the reader's doorbell and waits.
+    struct Ring {
+        written: AtomicU64,
+        writer_padding: u64[15],
+        read: AtomicU64,
+        reader_padding: u64[15],
+        slots: Slot[RING_SLOTS],
+    }
+}
+
+const _: () = assert!(size_of::<Slot>() == size_of::<Message>());

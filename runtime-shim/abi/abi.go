@@ -1,0 +1,520 @@
+// Code generated from kernel/abi by `cargo run -p skerry-abi`. DO NOT EDIT.
+
+// Package abi is the Go view of kernel/abi.
+package abi
+
+// The module, the co-kernel, the proxy and the shim work together only at equal versions.
+const ABIVersion = 0x1
+
+// The pool's unit of memory. Blocks are aligned to their size.
+const BlockSize = 0x8000000
+
+// The lowest address that a program can map.
+const UserStart = 0x10000
+
+// The end of a program's address space. The proxy keeps its own memory above it.
+const UserEnd = 0x700000000000
+
+const RingSlots = 0x200
+
+// In the `flags` of a request: queue the reply without interrupting a core.
+const MessageQuiet = 0x1
+
+// Core `core` is running, and has left the boot stack.
+const UpCoreReady = 0x1
+
+// Request for a twin: make system call `number` with `args`. The result is `-CALL_NOT_STARTED`
+// if an interruption came before the call began.
+const UpCall = 0x2
+
+// Interrupt the twin's `UP_CALL` with this `token`, unless that has been answered.
+const UpInterrupt = 0x3
+
+// Request for a twin: start another twin, which inherits its credentials. The result is the
+// thread id.
+const UpNewTwin = 0x4
+
+// For a twin: end.
+const UpEndTwin = 0x5
+
+// For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
+// A process that its own signals cannot kill exits with 128 plus the signal.
+const UpExit = 0x6
+
+// The grant has run out and `process` is the victim: count that, and kill its proxy.
+const UpOutOfMemory = 0x7
+
+// Request for a twin: open the file at the path `args[0]` in the mirror for execution, as
+// `execve` would. The reply is that of `UP_OPEN_MAPPED`.
+const UpOpenExecutable = 0x8
+
+// Request for a twin: take hold of descriptor `args[0]` for a private mapping, with `mmap`'s
+// checks. The result is a file handle, `args[1]` the size and `args[2]` the `FILE_` flags.
+// Opens that are sure to see the same contents get the same handle, and each needs a close.
+const UpOpenMapped = 0x9
+
+// Request: read `args[2]` bytes at offset `args[1]` of file `args[0]` to the physical address
+// `args[3]`. The result is the bytes read, which are fewer only at the end of the file.
+const UpReadFile = 0xa
+
+// Drop one open of file `args[0]`.
+const UpCloseFile = 0xb
+
+// Answers the `DOWN_FAULT` with this `token`. If `args[2]` is 0 the access fails. Otherwise that
+// many pages from the address `args[0]`, the faulting one among them, are the frames from the
+// physical address `args[1]`. They are writable if `args[3]` is 1. Read-only frames may enter
+// only a part of the mirror that can never become writable. A later `UP_REVOKE` wins.
+const UpLend = 0xc
+
+// Unmap the addresses from `args[0]` up to `args[1]` in the mirror of `process`. That happens
+// before any later request reaches a twin of the process, and soon even if none does.
+const UpRevoke = 0xd
+
+// Make the addresses from `args[0]` up to `args[1]` one mapping of the mirror: writable if
+// `args[2]` is 1, else read-only. That happens before any later request reaches a twin of the
+// process. A new mirror is one writable mapping.
+const UpProtect = 0xe
+
+// The `args[1]` frames from the physical address `args[0]` were lent and have been revoked
+// everywhere. Each comes back in a `DOWN_RETURN` when Linux has no reference to it left.
+const UpRecall = 0xf
+
+// Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
+// `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+const UpDescribe = 0x10
+
+// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
+const DownAddBlock = 0x40
+
+// A proxy has started as `process`, with the twin `thread` whose id is also its process id.
+// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+const DownLaunch = 0x41
+
+// Answers a request, and interrupts the `core` that the request named.
+const DownReply = 0x42
+
+// Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+const DownFault = 0x43
+
+// The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
+const DownReturn = 0x44
+
+// A signal for `thread`, or for the whole `process` if that is 0. `args` is the start of its
+// `siginfo_t`. A signal that a call raised comes before the reply to that call.
+const DownSignal = 0x45
+
+// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
+const DownProcessGone = 0x46
+
+// Linux's `ERESTARTNOINTR`.
+const CallNotStarted = 0x201
+
+// The file lies on a `noexec` mount.
+const FileNoExec = 0x1
+
+// The file is `/dev/zero`. No handle was opened.
+const FileZero = 0x2
+
+type Message struct {
+	Kind uint16
+
+	Flags uint16
+
+	// The index of the core that sent the message.
+	Core uint32
+
+	Process uint32
+
+	Thread uint32
+
+	Token uint64
+
+	Number uint64
+
+	Args [6]uint64
+}
+
+// A `Message` in shared memory. Its reader copies it out before looking at it.
+type Slot struct {
+	Words [10]uint64
+}
+
+// A queue with one writer and one reader. Message `n` is in `slots[n % RING_SLOTS]`.
+//
+// Each side publishes its count with release order and reads the other's with acquire order.
+// A writer that finds the ring full rings the reader's doorbell and waits.
+type Ring struct {
+	Written uint64
+
+	WriterPadding [15]uint64
+
+	Read uint64
+
+	ReaderPadding [15]uint64
+
+	Slots [512]Slot
+}
+
+// "SKERRYCK" in little-endian order.
+const ImageMagic = 0x4b43595252454b53
+
+// Where the control area lies in the first block.
+const ControlOffset = 0x40000
+
+// Where the image lies in the first block.
+const ImageOffset = 0x80000
+
+// The most cores that one enclave can hold.
+const MaxEnclaveCores = 0x400
+
+// The longest seccomp filter, in instructions. Linux has the same limit.
+const MaxFilterLength = 0x1000
+
+const LogSize = 0x8000
+
+const ReasonSize = 0x100
+
+// The x86-64 vector that the module sends to a core after it has queued a message.
+const X86DoorbellVector = 0xf0
+
+// In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
+const PlatformX2apic = 0x1
+
+// The start of a co-kernel image.
+type ImageHeader struct {
+	// A jump over this header.
+	Jump uint64
+
+	Magic uint64
+
+	ABIVersion uint32
+
+	// The ELF machine number of the architecture.
+	Machine uint32
+
+	// The length of the image file.
+	FileSize uint64
+
+	// The bytes that the image occupies when it runs.
+	MemorySize uint64
+}
+
+// A line that converts the cycle counter to time:
+// `monotonic + ((now - counter) * scale >> 32)` nanoseconds, in 128-bit arithmetic.
+type ClockLine struct {
+	Counter uint64
+
+	Monotonic uint64
+
+	Scale uint64
+
+	// What to add to the monotonic clock for `CLOCK_REALTIME`, `CLOCK_BOOTTIME` and `CLOCK_TAI`.
+	RealtimeOffset uint64
+
+	BoottimeOffset uint64
+
+	TaiOffset uint64
+}
+
+// Linux's clocks. Programs map this page, so it holds nothing else.
+//
+// The module fills the line that is not current, and then increments `generation`. A reader takes
+// `lines[generation % 2]` and retries if `generation` has moved, so it never waits for the writer.
+// Successive lines never make the monotonic clock step back.
+type ClockPage struct {
+	Generation uint64
+
+	Lines [2]ClockLine
+
+	Padding [499]uint64
+}
+
+// One instruction of classic BPF, laid out as Linux's `struct sock_filter`.
+type FilterInstruction struct {
+	Code uint16
+
+	IfTrue uint8
+
+	IfFalse uint8
+
+	Operand uint32
+}
+
+// What the module and a co-kernel share. Plain fields do not change after the first core starts.
+type Control struct {
+	Clock ClockPage
+
+	// Messages to Linux. The co-kernel rings the doorbell after it has queued one.
+	Up Ring
+
+	// Messages to the co-kernel.
+	Down Ring
+
+	// The frequency of the cycle counter.
+	CounterHz uint64
+
+	// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
+	TimerHz uint64
+
+	PlatformFlags uint64
+
+	// The physical address of the interrupt controller's registers.
+	InterruptController uint64
+
+	// The doorbell into Linux. On x86-64: the vector, with the APIC id in the upper half.
+	// Linux may move the interrupt, so the co-kernel reads this for every ring.
+	Doorbell uint64
+
+	// Entropy from Linux, for this enclave alone.
+	Seed [32]uint8
+
+	// The container's seccomp filter. A length of 0 means that it has none.
+	FilterLength uint64
+
+	Filter [4096]FilterInstruction
+
+	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
+	Panicked uint32
+
+	Reserved uint32
+
+	Reason [256]uint8
+
+	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
+	KernelBytes uint64
+
+	// Bytes of the grant that are free.
+	FreeBytes uint64
+
+	// For each core, the nanoseconds that it has spent on threads, in the upper 63 bits. While the
+	// lowest bit is set the core is busy, and those bits hold the monotonic clock less that time.
+	Busy [1024]uint64
+
+	// The bytes logged so far. Byte `n` is at `log[n % LOG_SIZE]`.
+	LogLength uint64
+
+	Log [32768]uint8
+}
+
+const IoctlType = 0xb9
+
+const NameSize = 0x80
+
+// System calls below this number are counted one by one.
+const CountedCalls = 0x200
+
+// On any descriptor: the module's `ABI_VERSION`. This call never changes.
+const IoctlVersion = 0xc008b900
+
+// Take the pool from Linux: all that is asked, or nothing.
+const IoctlReserve = 0xc110b901
+
+// List a `CoreInfo` for each core of the pool.
+const IoctlListCores = 0xc018b902
+
+// List a `BlockInfo` for each block of the pool.
+const IoctlListBlocks = 0xc018b903
+
+// List an `EnclaveInfo` for each enclave, and for those that ended most recently.
+const IoctlListEnclaves = 0xc018b904
+
+// List the bytes of the log of the enclave with this `id`.
+const IoctlListLog = 0xc018b905
+
+// List, as a `u64` for each system call number, the delegated calls of the enclave with this `id`.
+const IoctlListCalls = 0xc018b906
+
+// Boot an enclave and return its descriptor. Fails with `EBUSY` if the pool could meet the
+// request once other enclaves have ended.
+const IoctlCreate = 0xc1b8b907
+
+// On an enclave: describe it.
+const IoctlEnclaveInfo = 0xc1d8b908
+
+// On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
+// The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
+const IoctlNewProcess = 0xc008b909
+
+const ResourceFree = 0x0
+
+// Held by an enclave.
+const ResourceUsed = 0x1
+
+// On its way back: being wiped, or still referenced by Linux.
+const ResourceReturning = 0x2
+
+// A core that could not be stopped or started.
+const ResourceLost = 0x3
+
+const EnclaveRunning = 0x0
+
+// The co-kernel failed. Its cores are stopped and its proxies killed.
+const EnclaveCrashed = 0x1
+
+// Only the record and the log remain. `reason` is not empty if the enclave had crashed.
+const EnclaveEnded = 0x2
+
+// In `flags`: the kubelet granted the resources, and so accounts for them itself.
+const EnclaveFromKubelet = 0x1
+
+// In `Create.cpus` and `Create.nodes`: let the module choose.
+const Any = 0xffffffff
+
+type Reserve struct {
+	// `core_count` Linux CPU numbers as `u32`, or 0 to let the module choose.
+	CPUs uint64
+
+	CoreCount uint32
+
+	BlockCount uint32
+
+	Error [256]uint8
+}
+
+type List struct {
+	ID uint64
+
+	Entries uint64
+
+	Capacity uint32
+
+	Count uint32
+}
+
+// A physical core. An enclave runs on its first hardware thread, and the others stay parked.
+type CoreInfo struct {
+	// The Linux number of its first hardware thread.
+	CPU uint32
+
+	Node uint32
+
+	Threads uint32
+
+	State uint32
+
+	// The enclave that holds it, or held it if it is returning.
+	Enclave uint64
+
+	// Why it is lost.
+	Reason [256]uint8
+}
+
+type BlockInfo struct {
+	Address uint64
+
+	Node uint32
+
+	State uint32
+
+	// The enclave that holds it, or held it if it is returning.
+	Enclave uint64
+}
+
+type EnclaveInfo struct {
+	// Never 0, and never used twice while the module is loaded.
+	ID uint64
+
+	Name [128]uint8
+
+	State uint32
+
+	Flags uint32
+
+	CoreCount uint32
+
+	BlockCount uint32
+
+	// `CLOCK_REALTIME` nanoseconds.
+	Started uint64
+
+	KernelBytes uint64
+
+	FreeBytes uint64
+
+	BusyNanoseconds uint64
+
+	DelegatedCalls uint64
+
+	MirrorFaults uint64
+
+	// Frames that the co-kernel has freed and Linux still references.
+	QuarantinedFrames uint64
+
+	OOMKills uint64
+
+	Reason [256]uint8
+}
+
+type Create struct {
+	Name [128]uint8
+
+	Flags uint32
+
+	CoreCount uint32
+
+	BlockCount uint32
+
+	FilterLength uint32
+
+	// For each core, its Linux CPU number or `ANY`, as `u32`.
+	CPUs uint64
+
+	// For each block, its NUMA node or `ANY`, as `u32`.
+	Nodes uint64
+
+	// The container's seccomp filter, as `filter_length` times `FilterInstruction`.
+	Filter uint64
+
+	Image uint64
+
+	ImageSize uint64
+
+	Error [256]uint8
+}
+
+// List the container's seccomp filter, as `FilterInstruction`.
+const IoctlListFilter = 0xc018b920
+
+// Start the process, once. The argument is a descriptor of the file with its `Launch` record.
+const IoctlLaunch = 0xc008b921
+
+// Answer the calling twin's last request, and wait for its next one.
+const IoctlServe = 0xc058b922
+
+// Pass a signal in. The argument is a `Message` with the `thread` and `args` of `DOWN_SIGNAL`.
+const IoctlSignal = 0xc050b923
+
+// In `Launch.flags`: the container runs with `no_new_privs`.
+const LaunchNoNewPrivileges = 0x1
+
+const ResourceLimits = 0x10
+
+type Exchange struct {
+	// The result of the last request, if the twin has had one.
+	Result uint64
+
+	Request Message
+}
+
+// The start of a launch record. Strings follow, each ended by a zero byte: the path of the
+// executable, then the arguments, then the environment.
+type Launch struct {
+	Flags uint32
+
+	Parent uint32
+
+	ArgumentCount uint32
+
+	EnvironmentCount uint32
+
+	// The real and effective user id, then the real and effective group id.
+	IDs [4]uint32
+
+	// The signals that the process inherits as ignored, and as blocked.
+	IgnoredSignals uint64
+
+	BlockedSignals uint64
+
+	// The soft and the hard value of each resource limit, in Linux's order.
+	Limits [32]uint64
+}
