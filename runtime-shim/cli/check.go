@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"skerry.io/skerry/runtime-shim/abi"
+	"skerry.io/skerry/runtime-shim/arch"
+	"skerry.io/skerry/runtime-shim/pool"
+)
+
+const shimName = "containerd-shim-kitten-v2"
+
+var errNoPool = errors.New("no pool is reserved: run `skerry pool reserve --cores N --memory SIZE` on the node, before the kubelet starts")
+
+// A check returns what it found, or an error with the cause and the fix.
+type check struct {
+	name string
+	run  func() (string, error)
+}
+
+func (n Node) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Check that this node can run enclaves, and say how to fix what is missing",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			checks := []check{
+				{"module", n.checkModule},
+				{"pool", n.checkPool},
+				{"boot arguments", n.checkBootArguments},
+				{"co-kernel", n.checkImage},
+				{"proxy", func() (string, error) { return findProgram(filepath.Join(n.Root, pool.ProxyPath)) }},
+				{"shim", func() (string, error) { return findProgram(shimName) }},
+				{"runc", func() (string, error) { return findProgram("runc") }},
+				{"containerd", n.checkHandler},
+			}
+			failures := 0
+			for _, c := range checks {
+				verdict := "ok"
+				found, err := c.run()
+				if err != nil {
+					verdict, found = "FAIL", err.Error()
+					failures++
+				}
+				if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%-5s %-15s %s\n", verdict, c.name, found); err != nil {
+					return err
+				}
+			}
+			if failures > 0 {
+				return fmt.Errorf("%d of %d checks failed", failures, len(checks))
+			}
+			return nil
+		},
+	}
+}
+
+func (n Node) checkModule() (string, error) {
+	p, err := n.Open()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("skerry.ko is loaded, ABI version %d", abi.ABIVersion), p.Close()
+}
+
+func (n Node) checkPool() (found string, err error) {
+	err = n.withPool(func(_ pool.Pool, state pool.State) error {
+		if len(state.Cores) == 0 || len(state.Blocks) == 0 {
+			return errNoPool
+		}
+		for _, core := range state.Cores {
+			if core.State == abi.ResourceLost {
+				return fmt.Errorf("CPU %d is lost (%s): drain and reboot the node to get it back", core.CPU, text(core.Reason[:]))
+			}
+		}
+		found = describePool(state)
+		return nil
+	})
+	return found, err
+}
+
+func (n Node) checkBootArguments() (string, error) {
+	line, err := os.ReadFile(filepath.Join(n.Root, "proc/cmdline"))
+	if err != nil {
+		return "", fmt.Errorf("%w: mount /proc", err)
+	}
+	var missing []string
+	for _, argument := range arch.BootArguments() {
+		if !regexp.MustCompile(`(^|\s)` + argument.Pattern + `(\s|$)`).Match(line) {
+			missing = append(missing, fmt.Sprintf("%s (%s)", argument.Example, argument.Purpose))
+		}
+	}
+	if len(missing) > 0 {
+		return "", fmt.Errorf("the kernel command line lacks %s: add that in the boot loader and reboot", strings.Join(missing, " and "))
+	}
+	return "none is missing", nil
+}
+
+func (n Node) checkImage() (string, error) {
+	_, err := pool.ReadImage(filepath.Join(n.Root, pool.ImagePath))
+	return pool.ImagePath, err
+}
+
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%w: install it on the node", err)
+	}
+	return path, nil
+}
+
+func (n Node) checkHandler() (string, error) {
+	handler := regexp.MustCompile(`(?m)^\s*\[.*\.runtimes\.["']?kitten["']?\][^\[]*^\s*runtime_type\s*=\s*["']io\.containerd\.kitten\.v2["']`)
+	for _, pattern := range []string{"etc/containerd/*.toml", "etc/containerd/*/*.toml"} {
+		paths, _ := filepath.Glob(filepath.Join(n.Root, pattern)) // The patterns are well formed.
+		for _, path := range paths {
+			if config, err := os.ReadFile(path); err == nil && handler.Match(config) {
+				return "the runtime handler kitten is in " + path, nil
+			}
+		}
+	}
+	return "", errors.New(`containerd has no runtime handler "kitten", which pods need: in /etc/containerd/config.toml, add the table ` +
+		`[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.kitten] with runtime_type = "io.containerd.kitten.v2", and restart containerd`)
+}

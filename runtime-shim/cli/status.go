@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+	"k8s.io/utils/cpuset"
+
+	"skerry.io/skerry/runtime-shim/pool"
+)
+
+func (n Node) statusCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the pool, the enclaves and their counters",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return n.withPool(func(p pool.Pool, state pool.State) error {
+				r := newReport(p, state)
+				if !asJSON {
+					return r.print(cmd.OutOrStdout())
+				}
+				encoder := json.NewEncoder(cmd.OutOrStdout())
+				encoder.SetIndent("", "  ")
+				return encoder.Encode(r)
+			})
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON, which also counts delegated calls by name")
+	return command
+}
+
+func (r report) print(out io.Writer) error {
+	var page strings.Builder
+	if r.Pool.Cores.Total == 0 {
+		fmt.Fprintf(&page, "Pool:    %v\n", errNoPool)
+	} else {
+		fmt.Fprintf(&page, "Cores:   %s (CPUs %s)\n", r.Pool.Cores.describe(formatCount), cpuset.New(r.Pool.CPUs...))
+		fmt.Fprintf(&page, "Memory:  %s\n", r.Pool.MemoryBytes.describe(formatBytes))
+	}
+	for _, core := range r.Pool.LostCores {
+		fmt.Fprintf(&page, "CPU %d is lost: %s\n", core.CPU, core.Reason)
+	}
+	if len(r.Enclaves) == 0 {
+		page.WriteString("\nNo enclave is running.\n")
+	} else {
+		page.WriteString("\nID\tCONTAINER\tSTATE\tGRANTED BY\tCPUS\tMEMORY\tFREE\tKERNEL\tCPU TIME\tDELEGATED CALLS\n")
+	}
+	for _, e := range r.Enclaves {
+		fmt.Fprintf(&page, "%d\t%.12s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\n", e.ID, e.Name, e.State, e.GrantedBy,
+			cpuset.New(e.Cores...), formatBytes(e.MemoryBytes), formatBytes(e.FreeBytes), formatBytes(e.KernelBytes),
+			time.Duration(e.Counters.BusyNanoseconds).Round(time.Millisecond), e.Counters.DelegatedCalls)
+	}
+	for _, e := range r.Enclaves {
+		if e.Reason != "" {
+			fmt.Fprintf(&page, "Enclave %d crashed: %s\n", e.ID, e.Reason)
+		}
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, page.String()); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func (t tally) describe(format func(uint64) string) string {
+	line := format(t.Free) + " of " + format(t.Total) + " free"
+	if t.Returning > 0 {
+		line += ", " + format(t.Returning) + " returning"
+	}
+	if t.Lost > 0 {
+		line += ", " + format(t.Lost) + " lost"
+	}
+	return line
+}
+
+func formatCount(count uint64) string { return strconv.FormatUint(count, 10) }
+
+func formatBytes(bytes uint64) string { return units.BytesSize(float64(bytes)) }
