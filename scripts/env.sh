@@ -10,6 +10,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$SKERRY_CACHE/cargo-target}
 # whichever folder the checkout is in.
 export GOFLAGS="-trimpath -buildvcs=false"
 export CGO_ENABLED=0
+# An older Go fetches the release that go.mod names.
+export GOTOOLCHAIN=auto
 
 case ":$PATH:" in
 *":$SKERRY_CACHE/bin:"*) ;;

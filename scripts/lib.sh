@@ -78,3 +78,9 @@ update() {
 	cp "$1" "$2.new"
 	mv "$2.new" "$2"
 }
+
+# debian_mirror SUITE prints the mirror from which apt gets a suite, if any.
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands this, not the shell
+	apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Created-By: Packages' | sed -n 1p
+}

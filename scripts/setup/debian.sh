@@ -11,7 +11,7 @@ packages=(
 	# The node image, and the images of the examples and the tests
 	mmdebstrap uidmap fakeroot squashfs-tools e2fsprogs
 	# The emulated cluster
-	iproute2 util-linux
+	iproute2 slirp4netns util-linux
 	# Set-up and linters
 	ca-certificates git python3-venv shellcheck clang-format
 )
@@ -39,15 +39,10 @@ refresh_lists() {
 	as_root apt-get update -qq || say "Some package sources did not answer; going on without them"
 }
 
-mirror_of() {
-	# shellcheck disable=SC2016 # apt expands this, not the shell
-	apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Created-By: Packages' | sed -n 1p
-}
-
 enable_backports() {
 	local mirror
-	[[ -n $(mirror_of bookworm-backports) ]] && return
-	mirror=$(mirror_of bookworm)
+	[[ -n $(debian_mirror bookworm-backports) ]] && return
+	mirror=$(debian_mirror bookworm)
 	[[ -n $mirror ]] || die "apt has no source for Debian 12 (bookworm); add one and try again"
 	say "Adding bookworm-backports to apt's sources"
 	as_root tee /etc/apt/sources.list.d/skerry-backports.sources >/dev/null <<-EOF

@@ -40,11 +40,11 @@ provide() {
 	done
 }
 
+# From 1.21 on, Go can fetch the release that go.mod names.
 has_suitable_go() {
-	local wanted found
-	wanted=$(sed -n 's/^go //p' "$SKERRY_ROOT/go.mod")
+	local found
 	found=$(GOTOOLCHAIN=local go env GOVERSION 2>/dev/null) || return
-	dpkg --compare-versions "${found#go}" ge "$wanted"
+	dpkg --compare-versions "${found#go}" ge 1.21
 }
 
 lock "$tools"
