@@ -1,0 +1,41 @@
+#!/bin/bash
+# Usage: assemble.sh BUILD OUT
+# Writes the root file system of a development node from the parts in BUILD.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../../scripts/lib.sh"
+
+build=$1
+out=$2
+umask 022
+work=$(mktemp --directory --tmpdir="$(dirname "$out")")
+trap 'rm -rf "$work"' EXIT
+root=$work/root
+
+# put FOLDER FILE... copies files into a folder of the node.
+put() {
+	mkdir -p "$root$1"
+	cp --dereference --target-directory "$root$1" "${@:2}"
+}
+
+cp --archive "$build/base/." "$root"
+cp --recursive "$SKERRY_ROOT/distro/overlay/." "$root"
+mkdir -p "$root"/{dev,proc,run,sys,tmp,var,etc/cni/net.d}
+ln -s var/root "$root/root"
+ln -s ../proc/self/mounts "$root/etc/mtab"
+
+put /sbin "$build/bin/init"
+put /usr/bin "$build"/bin/{skerry,containerd-shim-kitten-v2}
+put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko}
+put /usr/share/skerry "$build/pause.tar"
+put /usr/bin "$build"/programs/{containerd,runc,nerdctl}/* "$SKERRY_CACHE/bin/kubelet"
+put /opt/cni/bin "$build"/programs/cni/*
+put /usr/lib/modules "$build"/kernel/modules/*
+put /etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
+install "$build/bin/door" "$root/usr/sbin/skerry-door"
+
+# Uncompressed, because an emulated CPU reads faster than it decompresses. The
+# rename leaves running nodes on the image that they booted from.
+mksquashfs "$root" "$work/image" -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
+	-comp xz -noI -noD -noF -no-fragments -no-duplicates
+mv "$work/image" "$out"
