@@ -18,8 +18,6 @@ import (
 
 const shimName = "containerd-shim-kitten-v2"
 
-var errNoPool = errors.New("no pool is reserved: run `skerry pool reserve --cores N --memory SIZE` on the node, before the kubelet starts")
-
 // A check returns what it found, or an error with the cause and the fix.
 type check struct {
 	name string
@@ -73,7 +71,7 @@ func (n Node) checkModule() (string, error) {
 func (n Node) checkPool() (found string, err error) {
 	err = n.withPool(func(_ pool.Pool, state pool.State) error {
 		if len(state.Cores) == 0 || len(state.Blocks) == 0 {
-			return errNoPool
+			return pool.ErrNotReserved
 		}
 		for _, core := range state.Cores {
 			if core.State == abi.ResourceLost {

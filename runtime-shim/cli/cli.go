@@ -37,7 +37,7 @@ func Command(node Node) *cobra.Command {
 // when another runtime is about to start the container on Linux.
 func guardCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "guard",
+		Use:    pool.GuardCommand,
 		Hidden: true,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("this container asks for skerry.io resources, but would run on Linux: add `runtimeClassName: kitten` to the pod, or remove the limits")

@@ -41,7 +41,7 @@ func (n Node) statusCommand() *cobra.Command {
 func (r report) print(out io.Writer) error {
 	var page strings.Builder
 	if r.Pool.Cores.Total == 0 {
-		fmt.Fprintf(&page, "Pool:    %v\n", errNoPool)
+		fmt.Fprintf(&page, "Pool:    %v\n", pool.ErrNotReserved)
 	} else {
 		fmt.Fprintf(&page, "Cores:   %s (CPUs %s)\n", r.Pool.Cores.describe(formatCount), cpuset.New(r.Pool.CPUs...))
 		fmt.Fprintf(&page, "Memory:  %s\n", r.Pool.MemoryBytes.describe(formatBytes))

@@ -19,8 +19,14 @@ const (
 	CommandPath = "/usr/bin/skerry"
 )
 
+// GuardCommand is the subcommand of CommandPath that stops a container with a grant from running on Linux.
+const GuardCommand = "guard"
+
 // ErrBusy marks a request that the pool could meet once other enclaves have ended.
 var ErrBusy = errors.New("the pool is busy")
+
+// ErrNotReserved says that the module holds no cores yet.
+var ErrNotReserved = errors.New("no pool is reserved: run `skerry pool reserve --cores N --memory SIZE` on the node, before the kubelet starts")
 
 // Pool is an open /dev/skerry.
 type Pool interface {

@@ -1,0 +1,55 @@
+package plugin
+
+import (
+	"slices"
+	"sync"
+
+	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
+
+	"skerry.io/skerry/runtime-shim/numa"
+)
+
+// lastChoice keeps a container's cores and memory together. The kubelet names no container when it
+// asks, but it admits one at a time, and asks for both of its resources in either order. So the
+// second answer follows the first. A wrong pairing costs only locality, and the kubelet's topology
+// manager can enforce what is merely preferred here.
+type lastChoice struct {
+	mu       sync.Mutex
+	resource string   // Empty unless a first answer awaits its second. Guarded by mu.
+	nodes    []uint32 // Guarded by mu.
+}
+
+func (l *lastChoice) prefer(resource string, devices []device, request *api.ContainerPreferredAllocationRequest) []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.resource != "" && l.resource != resource {
+		ids, _ := choose(devices, request, l.nodes)
+		l.resource = ""
+		return ids
+	}
+	ids, nodes := choose(devices, request, nil)
+	l.resource, l.nodes = resource, nodes
+	return ids
+}
+
+// choose picks devices from few NUMA nodes, the near ones first, and says which nodes it used.
+func choose(devices []device, request *api.ContainerPreferredAllocationRequest, near []uint32) ([]string, []uint32) {
+	required := map[string]bool{} // Has an entry for each device on offer.
+	for _, id := range request.AvailableDeviceIDs {
+		required[id] = false
+	}
+	for _, id := range request.MustIncludeDeviceIDs {
+		required[id] = true
+	}
+	var home []uint32
+	optional := numa.Groups[string]{}
+	for _, d := range devices {
+		if isRequired, offered := required[d.id]; offered && !isRequired {
+			optional.Add(d.node, d.id)
+		} else if isRequired && !slices.Contains(home, d.node) {
+			home = append(home, d.node)
+		}
+	}
+	ids, nodes := optional.Take(int(request.AllocationSize)-len(request.MustIncludeDeviceIDs), slices.Concat(home, near))
+	return append(ids, request.MustIncludeDeviceIDs...), append(home, nodes...)
+}

@@ -1,0 +1,46 @@
+package bundle
+
+import "strings"
+
+// CRI is what containerd's CRI service says of a container. containerd writes these annotations
+// after any that come from the pod.
+type CRI struct {
+	IsSandbox                     bool
+	SandboxID                     string
+	PodNamespace, PodName, PodUID string
+	ContainerName                 string
+}
+
+const (
+	criNamespace = "k8s.io"
+	criPrefix    = "io.kubernetes.cri."
+)
+
+// CRI tells whether a container of the given containerd namespace claims to be part of a pod.
+func (b *Bundle) CRI(namespace string) (CRI, bool) {
+	annotations := b.Spec.Annotations
+	kind, found := annotations[criPrefix+"container-type"]
+	if !found || namespace != criNamespace {
+		return CRI{}, false
+	}
+	return CRI{
+		IsSandbox:     kind == "sandbox",
+		SandboxID:     annotations[criPrefix+"sandbox-id"],
+		PodNamespace:  annotations[criPrefix+"sandbox-namespace"],
+		PodName:       annotations[criPrefix+"sandbox-name"],
+		PodUID:        annotations[criPrefix+"sandbox-uid"],
+		ContainerName: annotations[criPrefix+"container-name"],
+	}, true
+}
+
+// TerminationLog returns the node's path of the file that becomes the container's termination
+// message, if it has one. The pod chooses where that is mounted, and the kubelet where it lies.
+func (b *Bundle) TerminationLog(cri CRI) string {
+	directory := "/pods/" + cri.PodUID + "/containers/" + cri.ContainerName + "/"
+	for _, mount := range b.Spec.Mounts {
+		if _, name, found := strings.Cut(mount.Source, directory); found && !strings.Contains(name, "/") {
+			return mount.Source
+		}
+	}
+	return ""
+}

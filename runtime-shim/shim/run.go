@@ -1,0 +1,90 @@
+// Package shim is containerd's runc shim with an enclave added to each container that holds a grant.
+package shim
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"io"
+	"os"
+	"strings"
+
+	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
+	"github.com/containerd/containerd/api/types"
+	"github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2/manager"
+	runctask "github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2/task"
+	"github.com/containerd/containerd/v2/pkg/shim"
+	"github.com/containerd/containerd/v2/pkg/shutdown"
+	"github.com/containerd/containerd/v2/plugins"
+	"github.com/containerd/plugin"
+	"github.com/containerd/plugin/registry"
+
+	"skerry.io/skerry/runtime-shim/grant"
+	"skerry.io/skerry/runtime-shim/pool"
+)
+
+// Run is the shim's main function.
+func Run(runtimeName string) {
+	registry.Register(&plugin.Registration{
+		Type:     plugins.TTRPCPlugin,
+		ID:       "task",
+		Requires: []plugin.Type{plugins.EventPlugin, plugins.InternalPlugin},
+		InitFn:   startService,
+	})
+	shim.RunShim(context.Background(), portableManager{manager.NewShimManager(runtimeName)})
+}
+
+func startService(ic *plugin.InitContext) (any, error) {
+	publisher, err := ic.GetByID(plugins.EventPlugin, "publisher")
+	if err != nil {
+		return nil, err
+	}
+	stopper, err := ic.GetByID(plugins.InternalPlugin, "shutdown")
+	if err != nil {
+		return nil, err
+	}
+	s := newService(publisher.(shim.Publisher), node{
+		openPool: func() (pool.Pool, error) { return pool.Open(pool.DevicePath) },
+		image:    pool.ImagePath,
+		proxy:    pool.ProxyPath,
+		proc:     "/proc",
+		kubelet:  grant.Kubelet{Root: grant.KubeletRoot},
+	})
+	s.runcService, err = runctask.NewTaskService(ic.Context, exitGate{s.publisher, s}, stopper.(shutdown.Service))
+	return s, err
+}
+
+// portableManager starts shims in the way that every containerd since 1.7 understands.
+type portableManager struct{ shim.Shim }
+
+func (m portableManager) Start(ctx context.Context, params *bootstrap.BootstrapParams) (*bootstrap.BootstrapResult, error) {
+	// Before 2.3, containerd sends runtime options where the parameters now go, and those can
+	// happen to parse. The flags are right in every version.
+	if params.ContainerdGrpcAddress == "" {
+		params.InstanceID = flag.Lookup("id").Value.String()
+		params.ContainerdGrpcAddress = flag.Lookup("address").Value.String()
+	}
+	result, err := m.Shim.Start(ctx, params)
+	if err != nil {
+		return nil, err
+	}
+	// Our caller prints the result as protobuf, which only 2.3 reads. An empty one prints as nothing.
+	answer := map[string]any{"version": 2, "address": result.Address, "protocol": result.Protocol}
+	return &bootstrap.BootstrapResult{}, json.NewEncoder(os.Stdout).Encode(answer)
+}
+
+// Stop cleans up after a shim that has died. Its enclaves ended when Linux closed its descriptors,
+// and runc's manager removes all else but the shim's socket.
+func (m portableManager) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
+	var started struct{ Address string }
+	if data, err := os.ReadFile("bootstrap.json"); err == nil && json.Unmarshal(data, &started) == nil && !shim.CanConnect(started.Address) {
+		// The socket is gone already if the shim ended by itself.
+		_ = shim.RemoveSocket(started.Address)
+	}
+	return m.Shim.Stop(ctx, id)
+}
+
+// Info ignores the runtime options, which runc's manager rejects unless they are of its own type.
+func (m portableManager) Info(ctx context.Context, _ io.Reader) (*types.RuntimeInfo, error) {
+	return m.Shim.Info(ctx, strings.NewReader(""))
+}
