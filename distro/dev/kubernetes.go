@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,7 +17,8 @@ const devicePluginArchive = "device-plugin.tar"
 func (c *cluster) kubernetesStages() []stage {
 	return []stage{
 		{"Loading the device plugin's image", func(ctx context.Context) error {
-			return c.load(ctx, c.built(devicePluginArchive), io.Discard)
+			_, err := c.load(ctx, c.built(devicePluginArchive))
+			return err
 		}},
 		{"Waiting for the control plane", c.awaitControlPlane},
 		{"Installing the chart", c.installChart},

@@ -1,11 +1,20 @@
 package dev
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/spf13/cobra"
 )
 
@@ -16,8 +25,12 @@ func loadCommand() *cobra.Command {
 		Args:  cobra.MinimumNArgs(1),
 		RunE: onCluster(func(c *cluster, paths []string) error {
 			for _, path := range paths {
-				if err := c.load(context.Background(), path, os.Stdout); err != nil {
-					return err
+				names, err := c.load(context.Background(), path)
+				if err != nil {
+					return fmt.Errorf("cannot load %s: %w", path, err)
+				}
+				for _, name := range names {
+					fmt.Println("Loaded image:", name)
 				}
 			}
 			return nil
@@ -25,44 +38,103 @@ func loadCommand() *cobra.Command {
 	}
 }
 
-func (c *cluster) load(ctx context.Context, path string, report io.Writer) error {
-	archive, err := c.openArchive(path)
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
-	for _, n := range c.nodes() {
-		if _, err := archive.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
-		if err := n.run(ctx, archive, report, "ctr", "--namespace", "k8s.io", "images", "import", "--local", "-"); err != nil {
-			return fmt.Errorf("cannot load %s into %s; is it an archive like those of 'docker save'? %w", path, n.name(), err)
-		}
-	}
-	return nil
-}
-
-// openArchive returns a file that can be read once for each node.
-func (c *cluster) openArchive(path string) (*os.File, error) {
+// load puts an archive's images on every node, and returns their names.
+func (c *cluster) load(ctx context.Context, path string) (names []string, err error) {
 	source := os.Stdin
 	if path != "-" {
-		var err error
 		if source, err = os.Open(path); err != nil {
 			return nil, err
 		}
+		defer source.Close()
 	}
-	if info, err := source.Stat(); err == nil && info.Mode().IsRegular() {
-		return source, nil
-	}
-	defer source.Close()
-	spool, err := os.CreateTemp(c.dir, "archive")
+	// A copy can be read once for each node, and spares them the decompression.
+	archive, err := os.CreateTemp(c.dir, "archive")
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(spool.Name())
-	if _, err := io.Copy(spool, source); err != nil {
-		_ = spool.Close()
+	defer archive.Close()
+	_ = os.Remove(archive.Name())
+	size, err := copyArchive(archive, source)
+	if err != nil {
 		return nil, err
 	}
-	return spool, nil
+	for _, n := range c.nodes() {
+		if names, err = n.importImages(ctx, io.NewSectionReader(archive, 0, size), path); err != nil {
+			return nil, fmt.Errorf("%s: %w", n.name(), err)
+		}
+	}
+	return names, nil
+}
+
+// copyArchive copies a tar file, taking off a layer of gzip if there is one.
+func copyArchive(to io.Writer, from io.Reader) (int64, error) {
+	source := bufio.NewReader(from)
+	if magic, _ := source.Peek(2); string(magic) == "\x1f\x8b" {
+		plain, err := gzip.NewReader(source)
+		if err != nil {
+			return 0, err
+		}
+		source = bufio.NewReader(plain)
+	}
+	const tarMagic, tarMagicEnd = "ustar", 262
+	header, err := source.Peek(tarMagicEnd)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	if !bytes.HasSuffix(header, []byte(tarMagic)) {
+		return 0, errors.New("it is not a tar file, plain or gzipped; make one with 'docker save' or 'podman save'")
+	}
+	return io.Copy(to, source)
+}
+
+var importedPattern = regexp.MustCompile(`(?m)^unpacking (\S+) `)
+
+func (n node) importImages(ctx context.Context, archive io.Reader, path string) ([]string, error) {
+	ctr := func(stdin io.Reader, args ...string) (string, error) {
+		var stdout strings.Builder
+		err := n.run(ctx, stdin, &stdout, append([]string{"ctr", "--namespace", "k8s.io", "images"}, args...)...)
+		return stdout.String(), err
+	}
+	report, err := ctr(archive, "import", "--local", "--digests", "--skip-digest-for-named", "-")
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, match := range importedPattern.FindAllStringSubmatch(report, -1) {
+		name, err := usableName(match[1], path)
+		if err != nil {
+			return nil, err
+		}
+		if name != match[1] {
+			if _, err := ctr(strings.NewReader(""), "tag", "--local", "--force", match[1], name); err != nil {
+				return nil, err
+			}
+		}
+		names = append(names, name)
+	}
+	if names == nil {
+		return nil, fmt.Errorf("the archive holds no image for linux/%s", n.cluster.Spec.Arch)
+	}
+	return names, nil
+}
+
+var (
+	// What ctr calls an image for which the archive has only a tag, or nothing.
+	placeholderPattern = regexp.MustCompile(`^import-\d{4}-\d\d-\d\d(?::(.+)|@.+)$`)
+	wordPattern        = regexp.MustCompile(`[a-z0-9]+`)
+)
+
+// usableName is the full name under which nerdctl and the kubelet look for an
+// imported image. An image without a name is named after its archive.
+func usableName(imported, path string) (string, error) {
+	if match := placeholderPattern.FindStringSubmatch(imported); match != nil {
+		stem, _, _ := strings.Cut(strings.ToLower(filepath.Base(path)), ".")
+		repository := strings.Join(wordPattern.FindAllString(stem, -1), "-")
+		imported = cmp.Or(repository, "image") + ":" + cmp.Or(match[1], "latest")
+	}
+	name, err := reference.ParseDockerRef(imported)
+	if err != nil {
+		return "", fmt.Errorf("the archive names an image %q: %w", imported, err)
+	}
+	return name.String(), nil
 }
