@@ -31,7 +31,7 @@ func (r *resource) serve(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = watcher.Close() }()
+	defer watcher.Close()
 	if err := watcher.Add(dir); err != nil {
 		return fmt.Errorf("cannot watch %s: %w: mount the kubelet's directory there", dir, err)
 	}
@@ -54,7 +54,7 @@ func (r *resource) serveOneKubelet(ctx context.Context, dir string, watcher *fsn
 		return err
 	}
 	// Closing removes the socket, which must be done before the next one takes its name.
-	defer func() { _ = listener.Close() }()
+	defer listener.Close()
 	server := grpc.NewServer()
 	api.RegisterDevicePluginServer(server, r)
 	go func() { _ = server.Serve(listener) }()

@@ -35,7 +35,7 @@ func Check(root string, process *specs.Process) error {
 	if err != nil {
 		return fmt.Errorf("cannot look into the container: %w", err)
 	}
-	defer func() { _ = directory.Close() }()
+	defer directory.Close()
 	c := container{root: directory, cwd: process.Cwd}
 
 	name := process.Args[0]
@@ -97,13 +97,13 @@ func (c container) openExecutable(name string) (*os.File, error) {
 // checkProgram checks a file, and the interpreter that it names.
 func (c container) checkProgram(name string, nesting int) error {
 	if nesting < 0 {
-		return fmt.Errorf("%s: too many levels of interpreters: name a binary after #!", name)
+		return fmt.Errorf("%s: too many levels of interpreters: name a binary in the #! line", name)
 	}
 	file, err := c.openExecutable(name)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	interpreter, err := interpreterOf(file)
 	if err != nil {
 		return fmt.Errorf("exec format error: %s %w", name, err)

@@ -114,14 +114,14 @@ func (k Kubelet) list(ctx context.Context) ([]*podresources.PodResources, error)
 	} else if err != nil {
 		return nil, err
 	}
-	defer func() { _ = socket.Close() }()
+	defer socket.Close()
 	connection, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return socket, nil }))
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = connection.Close() }()
+	defer connection.Close()
 
 	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 	defer cancel()

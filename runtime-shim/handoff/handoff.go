@@ -36,7 +36,7 @@ func Listen(path string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = directory.Close() }()
+	defer directory.Close()
 	short := fmt.Sprintf("/proc/self/fd/%d/%s", directory.Fd(), filepath.Base(path))
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: short})
 	if err != nil {

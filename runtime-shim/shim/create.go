@@ -73,7 +73,7 @@ func (s *service) createInEnclave(ctx context.Context, r *task.CreateTaskRequest
 	if err != nil {
 		return err
 	}
-	defer func() { _ = p.Close() }()
+	defer p.Close()
 	state, err := p.State()
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (s *service) abandon(ctx context.Context, c *container) error {
 		return closeErr
 	}
 	// Deleting waits for the container's streams to close, so its process must go first.
-	if _, err := s.runcService.Kill(ctx, &task.KillRequest{ID: c.id, Signal: uint32(unix.SIGKILL)}); err == nil {
+	if _, err := s.Kill(ctx, &task.KillRequest{ID: c.id, Signal: uint32(unix.SIGKILL)}); err == nil {
 		_, _ = s.runcService.Wait(ctx, &task.WaitRequest{ID: c.id})
 	}
 	if _, err := s.runcService.Delete(ctx, &task.DeleteRequest{ID: c.id}); err != nil {
