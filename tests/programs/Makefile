@@ -1,6 +1,7 @@
-# Builds the test programs into OUT.
+# Builds the test programs into OUT/bin.
 ARCH ?= amd64
-OUT ?= ../../build/$(ARCH)/tests/programs
+OUT ?= ../../build/$(ARCH)/tests
+BIN := $(OUT)/bin
 
 TRIPLET_amd64 := x86_64-linux
 TRIPLET_arm64 := aarch64-linux
@@ -9,23 +10,40 @@ TRIPLET := $(TRIPLET_$(ARCH))
 CC_glibc := $(TRIPLET)-gnu-gcc
 # musl's compiler wrapper hides the kernel's headers; search them last.
 CC_musl := $(TRIPLET)-musl-gcc -idirafter /usr/include/$(TRIPLET)-gnu -idirafter /usr/include
-CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -g -fPIE -Wall -Wextra -Wno-unused-parameter -Werror -pthread
+CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter -Werror -pthread
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
 LIBCS := glibc musl
+PROGRAMS := probe measure stream httpd $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
 
-.PHONY: all
-all: $(foreach libc,$(LIBCS),$(OUT)/syscalls-$(libc)-static $(OUT)/syscalls-$(libc)-dynamic)
+.PHONY: all $(BIN)/httpd
+all: $(PROGRAMS:%=$(BIN)/%)
+
+$(PROGRAMS:%=$(BIN)/%): | $(BIN)
+$(BIN):
+	mkdir -p $@
+
+$(BIN)/probe: $(wildcard probe/*) ../../kernel/abi/include/skerry_abi.h
+	$(CC_musl) $(CFLAGS) -I../../kernel/abi/include -static -o $@ $(filter %.c,$^)
+
+$(BIN)/measure: measure/measure.c
+	$(CC_musl) $(CFLAGS) -O2 -static -o $@ $<
+
+$(BIN)/stream: stream/stream.c
+	$(CC_glibc) $(CFLAGS) -O2 -fopenmp -o $@ $<
+
+$(BIN)/httpd:
+	CGO_ENABLED=0 GOARCH=$(ARCH) go build -ldflags='-s -w' -o $@ ./httpd
 
 define libc_rules
 $(OUT)/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h)
-	@mkdir -p $$(@D)
-	@$(CC_$(1)) $(CFLAGS) -Isyscalls -c -o $$@ $$<
+	mkdir -p $$(@D)
+	$(CC_$(1)) $(CFLAGS) -Isyscalls -c -o $$@ $$<
 
-$(OUT)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
-	@$(CC_$(1)) $(CFLAGS) -static -o $$@ $$^ -lm
+$(BIN)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
+	$(CC_$(1)) $(CFLAGS) -static -o $$@ $$^ -lm
 
-$(OUT)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
-	@$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
+$(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
+	$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
 endef
 $(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))

@@ -15,14 +15,14 @@ const uintptr_t arch_user_end = 1UL << 47;
 	"xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
 		"xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
 
-#define HOLD(move, vector)                                                                  \
-	__asm__ volatile(EACH_VECTOR(move " \\n*32(%0), %%" vector                          \
-					  "\\n") "lock incl (%2)\n1: cmpl $0, (%3)\nje "    \
-						 "1b\n" EACH_VECTOR(move " %%" vector       \
-									 "\\n, \\n*32(%1)") \
-			 :                                                                  \
-			 : "r"(before), "r"(after), "r"(holding), "r"(release)              \
-			 : "memory", "cc", VECTORS)
+#define HOLD(move, vector)                                                                      \
+	__asm__ volatile(                                                                       \
+		EACH_VECTOR(move " \\n*32(%0), %%" vector                                       \
+				 "\\n") "lock incl (%2)\n1: cmpl $0, (%3)\nje "                 \
+					"1b\n" EACH_VECTOR(move " %%" vector "\\n, \\n*32(%1)") \
+		:                                                                               \
+		: "r"(before), "r"(after), "r"(holding), "r"(release)                           \
+		: "memory", "cc", VECTORS)
 
 bool arch_hold_vectors(int seed, atomic_int *holding, atomic_int *release)
 {

@@ -1,0 +1,48 @@
+/* Picks a probe by name. */
+#include "probe.h"
+
+static const struct {
+	const char *name;
+	int (*run)(char **arguments);
+	int least_arguments;
+	const char *help;
+} probes[] = {
+	{"streams", probe_streams, 1, "CODE: copy stdin to stdout, count it on stderr, exit"},
+	{"flood", probe_flood, 1, "LINES: print numbered lines and an unterminated one"},
+	{"signals", probe_signals, 0, "print each signal's number; exit with 7 on SIGTERM"},
+	{"watch", probe_watch, 1, "FILE...: print each change; obey the text 'exit CODE'"},
+	{"spin", probe_spin, 0, "compute for ever"},
+	{"segfault", probe_segfault, 0, "write to address 0"},
+	{"call", probe_call, 1, "NAME-OR-NUMBER[:ARGUMENT]...: make system calls"},
+	{"grant", probe_grant, 0, "print the kernel, cores and memory that it sees, as JSON"},
+	{"hold", probe_hold, 1, "MIB: check that memory is zero, fill it, recheck on SIGTERM"},
+	{"exhaust", probe_exhaust, 0, "touch memory until killed, printing each MiB"},
+	{"splice", probe_splice, 1, "FIFO: leave pages of 'P' in a pipe"},
+	{"privileges", probe_privileges, 0, "print credentials, and try what needs more"},
+	{"reach", probe_reach, 2, "MAJOR MINOR: look for the pool's device and a neighbour"},
+};
+
+void require(int worked, const char *step)
+{
+	if (worked)
+		return;
+	fprintf(stderr, "probe: %s failed (%s)\n", step, strerror(errno));
+	exit(1);
+}
+
+void report(const char *attempt, long result)
+{
+	printf("%s: %s\n", attempt, result == -1 ? strerror(errno) : "ok");
+}
+
+int main(int argc, char **argv)
+{
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	for (size_t i = 0; i < COUNT(probes); i++) {
+		if (argc >= 2 + probes[i].least_arguments && !strcmp(argv[1], probes[i].name))
+			return probes[i].run(argv + 2);
+	}
+	for (size_t i = 0; i < COUNT(probes); i++)
+		fprintf(stderr, "probe %-10s %s\n", probes[i].name, probes[i].help);
+	return 2;
+}
