@@ -1,0 +1,96 @@
+//go:build e2e
+
+package containers
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	h "skerry.io/skerry/tests/harness"
+)
+
+var builds = []string{"glibc-dynamic", "glibc-static", "musl-dynamic", "musl-static"}
+
+// The default seccomp profile forbids io_uring.
+func suite(build string, args ...string) h.Container {
+	return h.Program(append([]string{"syscalls-" + build}, args...)...).With("--memory 512m --security-opt seccomp=unconfined")
+}
+
+// listCases returns the cases that share a process, and the exit codes of those that run alone.
+func listCases(t *testing.T, n *h.Node) (shared []string, alone map[string]int) {
+	t.Helper()
+	alone = map[string]int{}
+	for line := range strings.Lines(n.Output(h.Runc, suite("musl-static", "--list"))) {
+		name, code, isAlone := strings.Cut(strings.TrimSpace(line), " alone ")
+		if isAlone {
+			alone[name] = h.Decode[int](t, code)
+		} else {
+			shared = append(shared, name)
+		}
+	}
+	if len(shared) == 0 || len(alone) == 0 {
+		t.Fatalf("the suite lists %d shared and %d lone cases", len(shared), len(alone))
+	}
+	return shared, alone
+}
+
+func runSharedCases(t *testing.T, cores int, builds ...string) {
+	n := node(t)
+	shared, _ := listCases(t, n)
+	for _, build := range builds {
+		t.Run(build, func(t *testing.T) {
+			// A quota would not confine runc's threads to fewer CPUs.
+			size := map[h.Runtime]string{h.Runc: fmt.Sprintf("--cpuset-cpus 0-%d", cores-1), h.Kitten: "--cpus " + strconv.Itoa(cores)}
+			n.UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
+				r := n.Run(runtime, suite(build).With(size[runtime]))
+				if r.Code != 0 || strings.Count(r.Stdout, " ok\n") != len(shared) {
+					t.Errorf("exit code %d; what did not pass:\n%s%s", r.Code, withoutPasses(r.Stdout), r.Stderr)
+				}
+			})
+		})
+	}
+}
+
+func withoutPasses(output string) string {
+	var rest strings.Builder
+	for line := range strings.Lines(output) {
+		if !strings.HasSuffix(line, " ok\n") {
+			rest.WriteString(line)
+		}
+	}
+	return rest.String()
+}
+
+func runLoneCases(t *testing.T, build string) {
+	n := node(t)
+	_, alone := listCases(t, n)
+	for name, code := range alone {
+		t.Run(strings.ReplaceAll(name, "/", "."), func(t *testing.T) {
+			n.SameAsRunc(t, suite(build, name).With("--cpus 2"), func(t *testing.T, r h.Result) {
+				if r.Code != code {
+					t.Errorf("want exit code %d, got %v", code, r)
+				}
+			})
+		})
+	}
+}
+
+func TestSystemCalls(t *testing.T) { runSharedCases(t, 2, builds...) }
+
+func TestSystemCallsOnOneCore(t *testing.T) { runSharedCases(t, 1, builds[0]) }
+
+func TestSystemCallsThatEndTheProcess(t *testing.T) { runLoneCases(t, builds[0]) }
+
+func TestMissingCallIsNamedOnceInTheLog(t *testing.T) {
+	n := node(t)
+	id := n.Detach(h.Kitten, h.Probe("call", "999", "999", "999").With("--security-opt seccomp=unconfined"))
+	h.Equal(t, "exit code", n.Sh(`nerdctl wait "$1"`, id), "0")
+	h.Equal(t, "calls that gave ENOSYS", strings.Count(n.Sh(`nerdctl logs "$1"`, id), "999: Function not implemented"), 3)
+	n.AwaitIdlePool()
+	log := n.Exec("skerry", "log", id[:12]).Output()
+	h.Equal(t, "mentions in "+log, len(regexp.MustCompile(`(^|[^.\w])999\b`).FindAllString(log, -1)), 1)
+	h.Refused(t, n.Exec("skerry", "log", "no-such-enclave").Wait(), "no-such-enclave", "skerry status")
+}

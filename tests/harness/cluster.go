@@ -1,0 +1,110 @@
+// Package harness drives an emulated cluster through bin/skerry, as a user would.
+//
+// A test binary runs one cluster at a time. Tests that ask for the same flags share it, so each
+// must leave it as it found it. A cluster that a failed test has spoiled is replaced.
+package harness
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const bootPatience = 5 * time.Minute
+
+var clusterName = fmt.Sprintf("test-%d", os.Getpid())
+
+// running describes the cluster that is up, or is nil.
+var running *cluster
+
+type cluster struct {
+	flags   []string
+	images  map[Image]bool
+	spoiled bool
+}
+
+// Main runs a package's tests, and stops the cluster after them.
+func Main(m *testing.M) {
+	interrupted := make(chan os.Signal, 1)
+	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		<-interrupted
+		down()
+		os.Exit(1)
+	}()
+	defer down()
+	m.Run()
+}
+
+func down() {
+	if output, err := devCommand(context.Background(), "down").CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "cannot stop cluster %s: %v: %s\n", clusterName, err, output)
+	}
+}
+
+// Checkout returns the path of a file in the source tree.
+func Checkout(name string) string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return filepath.Join(dir, name)
+}
+
+// Arch is the architecture of the nodes under test.
+func Arch() string { return cmp.Or(os.Getenv("ARCH"), "amd64") }
+
+// Built returns the path of a build output.
+func Built(name string) string { return Checkout(filepath.Join("build", Arch(), name)) }
+
+// Up returns the node of a cluster that "dev up" started with these flags.
+func Up(t testing.TB, flags ...string) *Node {
+	t.Helper()
+	if running == nil || running.spoiled || !slices.Equal(running.flags, flags) {
+		boot(t, flags)
+	}
+	n := &Node{t}
+	t.Cleanup(func() {
+		if t.Failed() {
+			n.diagnose()
+		}
+	})
+	return n
+}
+
+func boot(t testing.TB, flags []string) {
+	t.Helper()
+	running = nil
+	down()
+	// When "go test" runs out of time it panics, and nothing else would stop the emulator.
+	if timed, ok := t.(*testing.T); ok {
+		if deadline, ok := timed.Deadline(); ok {
+			time.AfterFunc(time.Until(deadline)-5*time.Second, down)
+		}
+	}
+	args := append([]string{"up", "--arch", Arch()}, flags...)
+	if r := startDev(t, nil, 0, args...).waitAtMost(bootPatience); r.Code != 0 {
+		t.Fatalf("skerry dev %s: %v", strings.Join(args, " "), r)
+	}
+	running = &cluster{flags: flags, images: map[Image]bool{}}
+}
+
+// diagnose logs the node's last words, and gives up on a cluster that may mislead later tests.
+func (n *Node) diagnose() {
+	n.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+	defer cancel()
+	console, _ := devCommand(ctx, "console").Output()
+	n.t.Logf("the console ends with:\n%s", console[max(0, len(console)-1500):])
+	running.spoiled = true
+}

@@ -1,0 +1,153 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Result is how a command ended.
+type Result struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("exit code %d\nstdout:\n%s\nstderr:\n%s", r.Code, abridge(r.Stdout), abridge(r.Stderr))
+}
+
+func abridge(text string) string {
+	const keep = 1500
+	if len(text) <= 2*keep {
+		return text
+	}
+	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", text[:keep], len(text)-2*keep, text[len(text)-keep:])
+}
+
+// transcript collects a stream, and can be read while it grows.
+type transcript struct {
+	// pause follows each write, to play a slow reader.
+	pause time.Duration
+	mu    sync.Mutex
+	text  bytes.Buffer
+}
+
+func (t *transcript) Write(data []byte) (int, error) {
+	time.Sleep(t.pause)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(data)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
+}
+
+// Process is a running "skerry dev" command. It is killed when its test ends.
+type Process struct {
+	t              testing.TB
+	command        *exec.Cmd
+	stdout, stderr transcript
+	ended          chan struct{}
+}
+
+func devCommand(ctx context.Context, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, Checkout("bin/skerry"), append([]string{"dev"}, args...)...)
+	command.Env = append(os.Environ(), "SKERRY_DEV_CLUSTER="+clusterName)
+	command.WaitDelay = time.Second
+	return command
+}
+
+func startDev(t testing.TB, stdin io.Reader, readPause time.Duration, args ...string) *Process {
+	t.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	p := &Process{t: t, command: devCommand(ctx, args...), ended: make(chan struct{})}
+	p.stdout.pause = readPause
+	p.command.Stdin, p.command.Stdout, p.command.Stderr = stdin, &p.stdout, &p.stderr
+	p.command.WaitDelay = Patience
+	if err := p.command.Start(); err != nil {
+		t.Fatalf("%v; run 'make build' first", err)
+	}
+	go func() {
+		_ = p.command.Wait() // Result has the exit code.
+		close(p.ended)
+	}()
+	return p
+}
+
+// Ended tells whether the command has exited.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Process) result() Result {
+	r := Result{Code: -1}
+	if p.Ended() {
+		r.Code = p.command.ProcessState.ExitCode()
+	}
+	r.Stdout, r.Stderr = p.stdout.String(), p.stderr.String()
+	return r
+}
+
+// Wait returns when the command ends, and fails the test if that takes too long.
+func (p *Process) Wait() Result {
+	p.t.Helper()
+	return p.waitAtMost(Patience)
+}
+
+func (p *Process) waitAtMost(limit time.Duration) Result {
+	p.t.Helper()
+	select {
+	case <-p.ended:
+	case <-time.After(limit):
+		p.t.Fatalf("%q has not ended after %s: %v", p.command.Args[1:], limit, p.result())
+	}
+	return p.result()
+}
+
+// Output waits for the command to succeed, and returns its standard output.
+func (p *Process) Output() string {
+	p.t.Helper()
+	r := p.Wait()
+	if r.Code != 0 {
+		p.t.Fatalf("%q failed: %v", p.command.Args[1:], r)
+	}
+	return r.Stdout
+}
+
+// Await returns once the standard output holds a text.
+func (p *Process) Await(text string) {
+	p.t.Helper()
+	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
+		ended := p.Ended()
+		if strings.Contains(p.stdout.String(), text) {
+			return
+		}
+		if ended || time.Now().After(deadline) {
+			p.t.Fatalf("%q did not print %q: %v", p.command.Args[1:], text, p.result())
+		}
+	}
+}
+
+// Signal signals the local command, which should pass it on.
+func (p *Process) Signal(signal os.Signal) {
+	p.t.Helper()
+	if err := p.command.Process.Signal(signal); err != nil {
+		p.t.Fatalf("%v: %v", err, p.result())
+	}
+}
