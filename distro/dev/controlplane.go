@@ -52,7 +52,6 @@ tlsCertFile: /var/config/kubelet.pem
 tlsPrivateKeyFile: /var/config/kubelet.pem
 syncFrequency: 10s
 nodeStatusUpdateFrequency: 5s
-localStorageCapacityIsolation: false
 imageGCHighThresholdPercent: 100
 cpuManagerPolicy: %s
 `

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // The cluster's namespace has one bridge, which joins the nodes and the control
@@ -57,6 +59,10 @@ func (c *cluster) networkScript() string {
 
 // setUpNetwork must run inside the cluster's namespace.
 func (c *cluster) setUpNetwork() error {
+	const tapDevice = "/dev/net/tun"
+	if err := unix.Access(tapDevice, unix.R_OK|unix.W_OK); err != nil {
+		return fmt.Errorf("%s: %w; load the tun module, and run as a user who may open that device", tapDevice, err)
+	}
 	script := c.path("network.ip")
 	if err := os.WriteFile(script, []byte(c.networkScript()), 0o600); err != nil {
 		return err

@@ -81,15 +81,17 @@ func (c *cluster) supervise() error {
 	// A child's parent-death signal is tied to the thread that started it.
 	runtime.LockOSThread()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
 	lock, err := claim(c.path(supervisorLock))
 	if err != nil {
-		stop()
 		return err
 	}
 	defer lock.Close()
+	// Signals stay caught until the children are gone: "dev down" keeps sending them.
+	ctx, killChildren := context.WithCancel(ctx)
 	s := &supervisor{stopping: ctx}
 	defer s.children.Wait()
-	defer stop()
+	defer killChildren()
 
 	if err := c.setUpNetwork(); err != nil {
 		return err

@@ -105,7 +105,7 @@ func (s *supervisor) keepRunning(logPath string, args ...string) {
 		var delay time.Duration
 		for !s.stopping.Load() {
 			start := time.Now()
-			if err := s.serve(logPath, args); err != nil {
+			if err := s.serve(logPath, args); err != nil && !s.stopping.Load() {
 				log.Printf("%s ended (%v); its output is in %s", args[0], err, logPath)
 			}
 			delay = restartDelay(delay, time.Since(start))
