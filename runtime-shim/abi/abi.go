@@ -475,7 +475,7 @@ type Create struct {
 // List the container's seccomp filter, as `FilterInstruction`.
 const IoctlListFilter = 0xc018b920
 
-// Start the process, once. The argument is a descriptor of the file with its `Launch` record.
+// Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
 const IoctlLaunch = 0xc008b921
 
 // Answer the calling twin's last request, and wait for its next one.
@@ -489,10 +489,14 @@ const LaunchNoNewPrivileges = 0x1
 
 const ResourceLimits = 0x10
 
+// `SIGSTKFLT`, which Linux never raises. With `SI_KERNEL` it interrupts a twin's call.
+const KickSignal = 0x10
+
 type Exchange struct {
 	// The result of the last request, if the twin has had one.
 	Result uint64
 
+	// Its `flags` arrive as 0, and are the proxy's to use.
 	Request Message
 }
 

@@ -349,7 +349,7 @@ _Static_assert(sizeof(struct skerry_create) == 440, "layout");
 
 // List the container's seccomp filter, as `FilterInstruction`.
 #define SKERRY_IOCTL_LIST_FILTER 0xc018b920UL
-// Start the process, once. The argument is a descriptor of the file with its `Launch` record.
+// Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
 #define SKERRY_IOCTL_LAUNCH 0xc008b921UL
 // Answer the calling twin's last request, and wait for its next one.
 #define SKERRY_IOCTL_SERVE 0xc058b922UL
@@ -358,10 +358,13 @@ _Static_assert(sizeof(struct skerry_create) == 440, "layout");
 // In `Launch.flags`: the container runs with `no_new_privs`.
 #define SKERRY_LAUNCH_NO_NEW_PRIVILEGES 0x1UL
 #define SKERRY_RESOURCE_LIMITS 0x10UL
+// `SIGSTKFLT`, which Linux never raises. With `SI_KERNEL` it interrupts a twin's call.
+#define SKERRY_KICK_SIGNAL 0x10UL
 
 struct skerry_exchange {
 	// The result of the last request, if the twin has had one.
 	__u64 result;
+	// Its `flags` arrive as 0, and are the proxy's to use.
 	struct skerry_message request;
 };
 _Static_assert(sizeof(struct skerry_exchange) == 88, "layout");

@@ -12,7 +12,7 @@ abi! {
     constants {
         /// List the container's seccomp filter, as `FilterInstruction`.
         IOCTL_LIST_FILTER = ioctl::<List>(32);
-        /// Start the process, once. The argument is a descriptor of the file with its `Launch` record.
+        /// Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
         IOCTL_LAUNCH = ioctl::<u64>(33);
         /// Answer the calling twin's last request, and wait for its next one.
         IOCTL_SERVE = ioctl::<Exchange>(34);
@@ -22,11 +22,14 @@ abi! {
         /// In `Launch.flags`: the container runs with `no_new_privs`.
         LAUNCH_NO_NEW_PRIVILEGES = 1;
         RESOURCE_LIMITS = 16;
+        /// `SIGSTKFLT`, which Linux never raises. With `SI_KERNEL` it interrupts a twin's call.
+        KICK_SIGNAL = 16;
     }
 
     struct Exchange {
         /// The result of the last request, if the twin has had one.
         result: u64,
+        /// Its `flags` arrive as 0, and are the proxy's to use.
         request: Message,
     }
 
