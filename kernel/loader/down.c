@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Writing the ring to the co-kernel.
+ *
+ * A message interrupts the core that its `core` field names, unless it is quiet. If the ring is
+ * full, a reply waits in a backlog, which the number of requests bounds. A message that a proxy can
+ * cause at will makes its sender wait instead, and so costs no memory.
+ */
+
+#include <linux/sched/signal.h>
+
+#include "arch.h"
+#include "process.h"
+
+/* Far more than one for each thread that Linux would let a proxy have. */
+#define MAX_REQUESTS (1 << 17)
+
+/* A core that has nothing to compute, or else the first. */
+u32 skerry_idle_core_locked(struct skerry_enclave *enclave)
+{
+	u32 core;
+
+	for (core = 0; !enclave->stopped && core < enclave->cores_ready; core++)
+		if (!(READ_ONCE(enclave->control->busy[core]) & 1))
+			return core;
+	return 0;
+}
+
+static void interrupt(struct skerry_enclave *enclave, u32 core)
+{
+	skerry_arch_cpu_interrupt(enclave->grant.cores[core]->info.cpu);
+}
+
+static bool write_ring(struct skerry_enclave *enclave, const struct skerry_message *message)
+{
+	struct skerry_ring *ring = &enclave->control->down;
+	/* Pairs with the co-kernel's release, which follows its copy of the slot. */
+	u64 used = enclave->down_written - smp_load_acquire(&ring->read);
+	bool quiet = message->flags & SKERRY_MESSAGE_QUIET;
+
+	if (used > SKERRY_RING_SLOTS) {
+		skerry_crash_locked(enclave, "the co-kernel corrupted its ring from Linux");
+		return false;
+	}
+	if (used == SKERRY_RING_SLOTS) {
+		/* Quiet messages alone can fill the ring, and then no core knows of them. */
+		interrupt(enclave, quiet ? skerry_idle_core_locked(enclave) : message->core);
+		return false;
+	}
+	memcpy(&ring->slots[enclave->down_written % SKERRY_RING_SLOTS], message, sizeof(*message));
+	/* The slot must be whole before the co-kernel is sent to it. */
+	smp_store_release(&ring->written, ++enclave->down_written);
+	if (!quiet)
+		interrupt(enclave, message->core);
+	return true;
+}
+
+static void free_request(struct skerry_enclave *enclave, struct skerry_request *request)
+{
+	enclave->request_count--;
+	kfree(request);
+}
+
+/* Returns true if the backlog is empty. That of a stopped enclave is thrown away. */
+static bool flush_backlog(struct skerry_enclave *enclave)
+{
+	struct skerry_request *request, *next;
+
+	list_for_each_entry_safe(request, next, &enclave->backlog, link) {
+		if (!enclave->stopped && !write_ring(enclave, &request->message)) {
+			/* The co-kernel does not say when it has made room. */
+			queue_delayed_work(skerry_urgent_queue, &enclave->backlog_work, 1);
+			return false;
+		}
+		list_del(&request->link);
+		free_request(enclave, request);
+	}
+	return true;
+}
+
+static void backlog_work(struct work_struct *work)
+{
+	struct skerry_enclave *enclave = container_of(work, typeof(*enclave), backlog_work.work);
+
+	guard(spinlock_irq)(&enclave->lock);
+	flush_backlog(enclave);
+}
+
+bool skerry_try_send_locked(struct skerry_enclave *enclave, const struct skerry_message *message)
+{
+	return flush_backlog(enclave) && !enclave->stopped && write_ring(enclave, message);
+}
+
+/* Waits for room. Nothing about @process, which may be NULL, is sent once it has ended. */
+int skerry_send(struct skerry_enclave *enclave, struct skerry_process *process,
+		const struct skerry_message *message)
+{
+	while (!fatal_signal_pending(current)) {
+		scoped_guard(spinlock_irq, &enclave->lock) {
+			if (enclave->stopped || (process && process->ended))
+				return -ESRCH;
+			if (skerry_try_send_locked(enclave, message))
+				return 0;
+		}
+		schedule_timeout_killable(1);
+	}
+	return -EINTR;
+}
+
+/* Every request that this returns must end in skerry_post_locked() or skerry_reply_locked(). */
+struct skerry_request *skerry_request_new_locked(struct skerry_enclave *enclave)
+{
+	struct skerry_request *request;
+
+	if (enclave->request_count >= MAX_REQUESTS) {
+		skerry_crash_locked(enclave, "%d requests to Linux are unanswered", MAX_REQUESTS);
+		return NULL;
+	}
+	request = kzalloc(sizeof(*request), GFP_ATOMIC | __GFP_NOWARN);
+	if (request)
+		enclave->request_count++;
+	return request;
+}
+
+/* Sends the message of @request as soon as there is room, and frees it. */
+void skerry_post_locked(struct skerry_enclave *enclave, struct skerry_request *request)
+{
+	list_add_tail(&request->link, &enclave->backlog);
+	flush_backlog(enclave);
+}
+
+void skerry_reply_locked(struct skerry_enclave *enclave, struct skerry_request *request,
+			 s64 result, u64 second, u64 third)
+{
+	struct skerry_message *message = &request->message;
+
+	if (request->file)
+		skerry_file_put(request->file);
+	if (!message->token) {
+		free_request(enclave, request);
+		return;
+	}
+	message->kind = SKERRY_DOWN_REPLY;
+	memset(message->args, 0, sizeof(message->args));
+	message->args[0] = result;
+	message->args[1] = second;
+	message->args[2] = third;
+	skerry_post_locked(enclave, request);
+}
+
+void skerry_down_init(struct skerry_enclave *enclave)
+{
+	INIT_LIST_HEAD(&enclave->backlog);
+	INIT_DELAYED_WORK(&enclave->backlog_work, backlog_work);
+}
+
+/* The enclave has stopped. */
+void skerry_down_exit(struct skerry_enclave *enclave)
+{
+	cancel_delayed_work_sync(&enclave->backlog_work);
+	backlog_work(&enclave->backlog_work.work);
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An enclave: a co-kernel on its grant, and Linux's end of the rings to it.
+ *
+ * One spinlock per enclave guards everything that the doorbell handler touches. Functions whose
+ * names end in _locked need it held, with interrupts off. The lock order is
+ *
+ *   the list of records, then enclave->lifecycle, then skerry_pool.lock or enclave->lock
+ *   protect.mutex, then mmap_lock, then mirror_mutex, then enclave->lock, then siglock
+ */
+#ifndef SKERRY_ENCLAVE_H
+#define SKERRY_ENCLAVE_H
+
+#include <linux/hashtable.h>
+#include <linux/interrupt.h>
+#include <linux/kref.h>
+
+#include "pool.h"
+
+#define RECORD_LOG_SIZE (2 * SKERRY_LOG_SIZE)
+#define READERS 4
+
+struct skerry_process;
+
+/* A file that the co-kernel holds by its handle. */
+struct skerry_file {
+	struct kref references;
+	struct file *file;
+	/* Who pays for the page cache that reading fills. */
+	struct mem_cgroup *memcg;
+	u32 handle;
+	u64 size;
+	struct timespec64 ctime;
+	/* Guarded by files.mutex. */
+	u64 opens;
+	struct hlist_node shareable;
+};
+
+/* A request from the co-kernel. It becomes its own reply, so answering never allocates. */
+struct skerry_request {
+	struct list_head link;
+	struct skerry_message message;
+	/* The file that the request names, held from the moment it left the ring. */
+	struct skerry_file *file;
+};
+
+/* The arguments of a reply. Only an open has more than a result. */
+struct skerry_outcome {
+	s64 result;
+	u64 size;
+	u64 flags;
+};
+
+struct skerry_clock {
+	struct skerry_clock_line line;
+	u64 generation;
+	u64 nominal_scale;
+	/* The last reading of the counter, and of Linux's monotonic clock. */
+	u64 counter;
+	u64 monotonic;
+};
+
+struct skerry_reader {
+	struct work_struct work;
+	struct skerry_enclave *enclave;
+	bool busy;
+};
+
+struct skerry_enclave {
+	struct kref references;
+	struct list_head record_link;
+	struct skerry_filter_instruction *filter;
+	u32 filter_length;
+
+	/* Serialises booting and stopping, and guards this group. */
+	struct mutex lifecycle;
+	struct skerry_grant grant;
+	u32 cores_started;
+	int doorbell;
+	bool disconnected;
+	struct work_struct crash_work;
+	struct work_struct end_work;
+
+	struct delayed_work tick_work;
+	struct skerry_clock clock;
+
+	/* Guards everything below that names no other lock. */
+	spinlock_t lock;
+	/* No message passes once this is set. */
+	bool stopped;
+	/* NULL once the first block may belong to someone else. */
+	struct skerry_control *control;
+	u32 cores_ready;
+	/* Woken when a core reports, and when the enclave stops. */
+	wait_queue_head_t wait;
+
+	u64 up_read;
+	/* While this is set, up_work and not the doorbell handler reads the ring. */
+	bool up_deferred;
+	struct work_struct up_work;
+	u32 request_count;
+
+	u64 down_written;
+	/* Requests whose messages wait for room in the ring. */
+	struct list_head backlog;
+	struct delayed_work backlog_work;
+
+	/* Entries are added and erased without the lock, and used only under it. */
+	struct xarray processes;
+	u32 last_process;
+	struct list_head faults;
+	u64 last_fault;
+
+	struct list_head reads;
+	struct skerry_reader readers[READERS];
+
+	struct {
+		struct mutex mutex;
+		struct xarray handles;
+		u32 next_handle;
+		u32 count;
+		DECLARE_HASHTABLE(shareable, 8);
+	} files;
+
+	struct {
+		struct mutex mutex;
+		struct delayed_work work;
+		unsigned long delay;
+	} recall;
+
+	struct skerry_enclave_info info;
+	u64 calls[SKERRY_COUNTED_CALLS];
+	/* How much of the co-kernel's log has been copied into ours. */
+	u64 log_copied;
+	u64 log_length;
+	char *log;
+};
+
+/* enclave.c */
+int skerry_enclave_create(struct skerry_create *create);
+void skerry_enclave_put(struct skerry_enclave *enclave);
+void skerry_enclave_queue(struct skerry_enclave *enclave, struct workqueue_struct *queue,
+			  struct work_struct *work);
+void skerry_enclave_halt(struct skerry_enclave *enclave, const char *reason);
+__printf(2, 3) void skerry_crash_locked(struct skerry_enclave *enclave, const char *format, ...);
+
+/* boot.c */
+int skerry_image_check(struct skerry_create *create, struct skerry_image_header *header);
+int skerry_boot(struct skerry_enclave *enclave, struct skerry_create *create,
+		const struct skerry_image_header *header);
+
+/* record.c */
+int skerry_record_add(struct skerry_enclave *enclave, char *error);
+void skerry_record_update_locked(struct skerry_enclave *enclave);
+void skerry_record_end(struct skerry_enclave *enclave);
+void skerry_record_info(struct skerry_enclave *enclave, struct skerry_enclave_info *info);
+__printf(2, 3) void skerry_log_locked(struct skerry_enclave *enclave, const char *format, ...);
+int skerry_records_list(struct skerry_list *list, void *unused);
+int skerry_records_list_log(struct skerry_list *list, void *unused);
+int skerry_records_list_calls(struct skerry_list *list, void *unused);
+void skerry_records_halt_all(void);
+void skerry_records_exit(void);
+
+/* clock.c */
+void skerry_clock_start(struct skerry_clock *clock, struct skerry_control *control);
+void skerry_clock_steer(struct skerry_clock *clock, struct skerry_control *control);
+
+/* up.c */
+void skerry_up_init(struct skerry_enclave *enclave);
+irqreturn_t skerry_doorbell(int irq, void *context);
+void skerry_up_drain_locked(struct skerry_enclave *enclave);
+
+/* down.c */
+void skerry_down_init(struct skerry_enclave *enclave);
+void skerry_down_exit(struct skerry_enclave *enclave);
+u32 skerry_idle_core_locked(struct skerry_enclave *enclave);
+bool skerry_try_send_locked(struct skerry_enclave *enclave, const struct skerry_message *message);
+int skerry_send(struct skerry_enclave *enclave, struct skerry_process *process,
+		const struct skerry_message *message);
+struct skerry_request *skerry_request_new_locked(struct skerry_enclave *enclave);
+void skerry_post_locked(struct skerry_enclave *enclave, struct skerry_request *request);
+void skerry_reply_locked(struct skerry_enclave *enclave, struct skerry_request *request,
+			 s64 result, u64 second, u64 third);
+
+/* recall.c */
+void skerry_recall_init(struct skerry_enclave *enclave);
+void skerry_recall_exit(struct skerry_enclave *enclave);
+void skerry_recall(struct skerry_enclave *enclave, phys_addr_t address, u64 frames);
+
+/* files.c */
+void skerry_files_init(struct skerry_enclave *enclave);
+void skerry_files_exit(struct skerry_enclave *enclave);
+struct skerry_outcome skerry_open_executable(struct skerry_enclave *enclave, u64 path);
+struct skerry_outcome skerry_open_mapped(struct skerry_enclave *enclave, unsigned int fd);
+int skerry_file_close(struct skerry_enclave *enclave, u64 handle);
+struct skerry_file *skerry_file_get(struct skerry_enclave *enclave, u64 handle);
+void skerry_file_put(struct skerry_file *file);
+
+/* reader.c */
+void skerry_readers_init(struct skerry_enclave *enclave);
+void skerry_read_locked(struct skerry_enclave *enclave, struct skerry_request *request);
+
+#endif

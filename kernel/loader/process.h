@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A process of an enclave, as Linux sees it: a proxy, its twins and its mirror. */
+#ifndef SKERRY_PROCESS_H
+#define SKERRY_PROCESS_H
+
+#include <linux/mmu_notifier.h>
+
+#include "enclave.h"
+
+/* Guarded by enclave->lock. */
+struct skerry_twin {
+	struct task_struct *task;
+	struct list_head queue;
+	struct skerry_request *serving;
+	wait_queue_head_t wait;
+};
+
+/* Lives as long as its file, which the enclave holds from the launch until the process ends. */
+struct skerry_process {
+	struct skerry_enclave *enclave;
+	struct file *file;
+	u32 id;
+	/* The only address space that may use the descriptor. Set once. */
+	struct mm_struct *mm;
+
+	/* Serialises launching, which sets this group. */
+	struct mutex mutex;
+	struct pid *pid;
+	struct mmu_notifier notifier;
+	struct skerry_request *farewell;
+
+	/* The copy of the command line and the environment. Guarded by mm->arg_lock. */
+	unsigned long description;
+	unsigned long description_size;
+
+	/* Guarded by enclave->lock. */
+	bool launched;
+	bool ended;
+	struct work_struct end_work;
+	/* By thread id. Entries are added and erased without the lock. */
+	struct xarray twins;
+	/* Woken by the launch, a new twin, applied protections and the end. */
+	wait_queue_head_t wait;
+
+	/* Held to put pages into the mirror, and to take them out. */
+	struct mutex mirror_mutex;
+
+	struct {
+		/* Keeps changes in order while they are applied. */
+		struct mutex mutex;
+		struct delayed_work work;
+		/* Guarded by enclave->lock. The count includes a change that is being applied. */
+		struct list_head changes;
+		u32 count;
+		bool failed;
+	} protect;
+};
+
+/* process.c */
+bool skerry_is_process_file(const struct file *file);
+int skerry_process_create(struct skerry_enclave *enclave);
+bool skerry_process_bind(struct skerry_process *process, struct mm_struct *mm);
+struct skerry_process *skerry_process_find_locked(struct skerry_enclave *enclave, u32 id);
+void skerry_process_kill_locked(struct skerry_process *process);
+
+/* twin.c */
+int skerry_twin_add(struct skerry_process *process, u64 thread);
+struct skerry_twin *skerry_twin_of_current_locked(struct skerry_process *process);
+void skerry_twin_submit_locked(struct skerry_enclave *enclave, struct skerry_request *request);
+void skerry_twin_interrupt_locked(struct skerry_enclave *enclave,
+				  const struct skerry_message *message);
+void skerry_twins_dismiss_locked(struct skerry_process *process);
+void skerry_twins_free(struct skerry_process *process);
+int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *exchange);
+
+/* signal.c */
+int skerry_signal_pass(struct skerry_process *process, const struct skerry_message __user *from);
+void skerry_signals_collect(struct skerry_process *process, u32 core);
+
+/* mirror.c */
+int skerry_mirror_mmap(struct file *file, struct vm_area_struct *vma);
+void skerry_mirror_lend_locked(struct skerry_enclave *enclave, const struct skerry_message *lend);
+void skerry_mirror_revoke(struct skerry_process *process, u64 start, u64 end);
+void skerry_mirror_fail_faults_locked(struct skerry_process *process);
+
+/* protect.c */
+void skerry_protect_init(struct skerry_process *process);
+void skerry_protect_exit(struct skerry_process *process);
+void skerry_protect(struct skerry_process *process, u64 start, u64 end, bool writable);
+void skerry_protect_apply(struct skerry_process *process);
+void skerry_protect_wait(struct skerry_process *process, u32 backlog);
+
+/* describe.c */
+int skerry_describe(struct skerry_process *process, struct file *executable, const u64 *bounds);
+
+static inline bool skerry_is_user_range(u64 start, u64 end)
+{
+	return PAGE_ALIGNED(start | end) && start <= end && end <= SKERRY_USER_END;
+}
+
+#endif
