@@ -1,0 +1,49 @@
+/* A twin: the thread that makes the calls of one enclave thread. */
+
+#include "proxy.h"
+
+/*
+ * A kick marks the request that it is meant for. One that comes after the call marks a request
+ * that is finished, and the module overwrites the mark with the next: so it hits no later call.
+ */
+static volatile __u16 *kick_mark(struct skerry_exchange *exchange)
+{
+	return &exchange->request.flags;
+}
+
+void cancel_own_call(void *context)
+{
+	*kick_mark(own_exchange()) = 1;
+	arch_cancel_call(context);
+}
+
+static long perform(struct skerry_exchange *exchange)
+{
+	const struct skerry_message *request = &exchange->request;
+
+	switch (request->kind) {
+	case SKERRY_UP_CALL:
+		return delegate(request, kick_mark(exchange));
+	case SKERRY_UP_NEW_TWIN:
+		return start_thread(TWIN_FLAGS, serve);
+	case SKERRY_UP_END_TWIN:
+		return SYSCALL(exit, 0);
+	case SKERRY_UP_EXIT:
+		if (request->args[1])
+			die_by_signal(request->args[1]);
+		exit_process(request->args[0]);
+	default:
+		return -ENOSYS;
+	}
+}
+
+void serve(void)
+{
+	struct skerry_exchange *exchange = own_exchange();
+
+	set_blocked_signals(~SIGNAL_BIT(SKERRY_KICK_SIGNAL));
+	while (module_call(SKERRY_IOCTL_SERVE, exchange) >= 0)
+		exchange->result = perform(exchange);
+	/* The module has ended the process, and its SIGKILL is on the way. */
+	exit_process(128 + SIGKILL);
+}
