@@ -25,6 +25,8 @@ import (
 // stderrPatience bounds how long a reader that has stalled can delay the report of a crash.
 const stderrPatience = 2 * time.Second
 
+const killedStatus = 128 + uint32(unix.SIGKILL)
+
 // container is one that runs in an enclave. The fields above mu do not change once it is created.
 type container struct {
 	id, namespace  string
@@ -67,16 +69,28 @@ func (c *container) info() (abi.EnclaveInfo, error) {
 	return c.enclave.Info()
 }
 
-// end gives the enclave back, and tells why its program died if the enclave was the cause.
-// Every path that reports the exit calls it first, and it returns only when that is done.
-func (c *container) end() {
+// exited turns the proxy's exit status into the container's. Every path that reports the exit calls
+// it first, and it returns only when the enclave has ended.
+func (c *container) exited(status uint32) uint32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.final != nil {
-		return
+	if c.final == nil {
+		c.end()
 	}
+	// The proxy can exit just before the module kills it. A crash is no success even then.
+	if crashed := c.final.Reason[0] != 0; crashed && status == 0 {
+		return killedStatus
+	}
+	return status
+}
+
+// end gives the enclave back, and tells why its program died if the enclave was the cause.
+// The caller holds mu.
+func (c *container) end() {
 	info, err := c.enclave.Info()
-	info.State, info.FreeBytes, c.final = abi.EnclaveEnded, uint64(info.BlockCount)*abi.BlockSize, &info
+	// Statistics keep the enclave's time, but its memory is the container's no more.
+	info.BlockCount = 0
+	c.final = &info
 	err = errors.Join(err, c.proxies.Close(), c.enclave.Close())
 
 	if info.OOMKills > 0 {
@@ -116,8 +130,8 @@ func (c *container) tell(message string) (err error) {
 // endAtExit frees the enclave as soon as its first process exits, even while containerd is away.
 func (s *service) endAtExit(c *container) {
 	// Wait fails only if the container is deleted already.
-	_, _ = s.runcService.Wait(context.Background(), &task.WaitRequest{ID: c.id})
-	c.end()
+	response, _ := s.runcService.Wait(context.Background(), &task.WaitRequest{ID: c.id})
+	c.exited(response.GetExitStatus())
 }
 
 // exitGate sees the events of runc's service before containerd does.
@@ -129,7 +143,7 @@ type exitGate struct {
 func (g exitGate) Publish(ctx context.Context, topic string, event events.Event) error {
 	if exit, ok := event.(*eventtypes.TaskExit); ok {
 		if c := g.service.container(exit.ContainerID); c != nil && exit.Pid == c.pid {
-			c.end()
+			exit.ExitStatus = c.exited(exit.ExitStatus)
 		} else if c != nil {
 			c.proxies.Forget(int(exit.Pid))
 		}

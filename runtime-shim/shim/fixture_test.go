@@ -76,7 +76,7 @@ func (f *fakeRunc) Kill(context.Context, *task.KillRequest) (*emptypb.Empty, err
 
 func (f *fakeRunc) Wait(context.Context, *task.WaitRequest) (*task.WaitResponse, error) {
 	<-f.exited
-	return &task.WaitResponse{ExitStatus: 137}, nil
+	return &task.WaitResponse{}, nil
 }
 
 func (f *fakeRunc) Delete(context.Context, *task.DeleteRequest) (*task.DeleteResponse, error) {

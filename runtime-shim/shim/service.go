@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	task "github.com/containerd/containerd/api/runtime/task/v3"
+	tasktypes "github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/containerd/v2/pkg/shim"
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -101,7 +102,17 @@ func (s *service) Wait(ctx context.Context, r *task.WaitRequest) (*task.WaitResp
 	c := s.container(r.ID)
 	response, err := s.runcService.Wait(ctx, r)
 	if err == nil && c != nil && r.ExecID == "" {
-		c.end()
+		response.ExitStatus = c.exited(response.ExitStatus)
+	}
+	return response, err
+}
+
+// State agrees with Wait about a container that has stopped.
+func (s *service) State(ctx context.Context, r *task.StateRequest) (*task.StateResponse, error) {
+	c := s.container(r.ID)
+	response, err := s.runcService.State(ctx, r)
+	if err == nil && c != nil && r.ExecID == "" && response.Status == tasktypes.Status_STOPPED {
+		response.ExitStatus = c.exited(response.ExitStatus)
 	}
 	return response, err
 }
@@ -113,7 +124,7 @@ func (s *service) Delete(ctx context.Context, r *task.DeleteRequest) (*task.Dele
 		return response, err
 	}
 	if c := s.container(r.ID); c != nil {
-		c.end()
+		response.ExitStatus = c.exited(response.ExitStatus)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

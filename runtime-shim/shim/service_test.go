@@ -123,8 +123,9 @@ func TestACrashIsExplained(t *testing.T) {
 	require.NoError(t, err)
 	f.pool.Edit(func(s *pool.State) { copy(s.Enclaves[0].Reason[:], "double fault") })
 	f.runc.exit()
-	_, err = f.Wait(t.Context(), &task.WaitRequest{ID: "id"})
+	exit, err := f.Wait(t.Context(), &task.WaitRequest{ID: "id"})
 	require.NoError(t, err)
+	require.EqualValues(t, 137, exit.ExitStatus)
 
 	f.requireNoEnclave()
 	written, err := os.ReadFile(message)
