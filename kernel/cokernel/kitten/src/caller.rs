@@ -1,0 +1,143 @@
+//! A thread as it sees itself, and its life: run the program until it traps, serve the trap, repeat.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::general::{BUS_ADRERR, SEGV_ACCERR, SEGV_MAPERR, SIGBUS, SIGSEGV};
+use skerry_abi::message::{UP_END_TWIN, UP_EXIT};
+use skerry_machine::user::{self, Context, ExtendedState, SignalStack, Trap};
+
+use crate::errno::Errno;
+use crate::memory::{Access, AddressSpace, Fault};
+use crate::process::Process;
+use crate::seccomp::Filters;
+use crate::signal::Info;
+use crate::thread::Thread;
+use crate::{calls, futex, host, sched};
+
+/// What a new thread takes over from the one that makes it.
+#[derive(Clone, Default)]
+pub struct Inherited {
+    /// The twin's real and effective user id, then its real and effective group id.
+    pub ids: [u32; 4],
+    /// See `host::spares`.
+    pub lineage: u64,
+    pub no_new_privileges: bool,
+}
+
+pub struct Caller {
+    pub thread: Arc<Thread>,
+    pub space: Arc<AddressSpace>,
+    pub context: Context,
+    pub inherited: Inherited,
+    /// A copy of the thread's, so that calls take no lock for them.
+    pub filters: Filters,
+    pub signal_stack: SignalStack,
+    /// The mask to go back to, after a call that waited under another.
+    pub saved_mask: Option<u64>,
+    /// How a signal interrupted the last call, until that is repeated or has failed.
+    pub interruption: Option<Errno>,
+    /// The word to clear and wake when the thread ends.
+    pub clear_on_exit: u64,
+    /// Set when the thread has asked to end.
+    pub exit_code: Option<u8>,
+}
+
+impl Caller {
+    /// Adds `thread` to its process.
+    pub fn new(thread: Arc<Thread>, context: Context, inherited: Inherited) -> Self {
+        thread.process.threads.lock().insert(thread.id, thread.clone());
+        Self {
+            space: thread.process.space(),
+            thread,
+            context,
+            inherited,
+            filters: Filters::default(),
+            signal_stack: SignalStack::default(),
+            saved_mask: None,
+            interruption: None,
+            clear_on_exit: 0,
+            exit_code: None,
+        }
+    }
+
+    #[inline]
+    pub fn process(&self) -> &Arc<Process> {
+        &self.thread.process
+    }
+
+    pub fn start(self, state: ExtendedState) {
+        self.thread.clone().start(state, self.live());
+    }
+
+    pub async fn live(mut self) {
+        while self.exit_code.is_none() {
+            if self.thread.has_work() || self.interruption.is_some() {
+                if self.process().is_ending() {
+                    break;
+                }
+                Box::pin(self.take_signals()).await;
+            } else if sched::must_yield(&self.thread.placement) {
+                sched::yield_now().await;
+            } else {
+                match user::run(&mut self.context, &self.space.translation) {
+                    Trap::Call => calls::serve(&mut self).await,
+                    Trap::Interrupt => sched::serve_events(),
+                    Trap::PageFault { address, access } => self.serve_fault(address, access).await,
+                    Trap::Exception { signal, code, address } => {
+                        self.force(Info::fault(signal.into(), code, address))
+                    }
+                }
+            }
+        }
+        Box::pin(self.leave()).await;
+    }
+
+    async fn serve_fault(&mut self, address: u64, access: Access) {
+        let (signal, code) = match self.space.with(|space| space.page(address, access).map(drop)).await {
+            // Out of memory, the process has been killed.
+            Ok(()) | Err(Fault::OutOfMemory) => return,
+            Err(Fault::Unmapped) => (SIGSEGV, SEGV_MAPERR),
+            Err(Fault::Denied) => (SIGSEGV, SEGV_ACCERR),
+            Err(Fault::NoContents | Fault::NotCached(..)) => (SIGBUS, BUS_ADRERR),
+        };
+        self.force(Info::fault(signal, code as i32, address));
+    }
+
+    /// Ends the whole process with an exit code.
+    pub fn exit_process(&self, code: u8) {
+        self.end_process([code.into(), 0]);
+    }
+
+    /// Ends the whole process as killed by a signal.
+    pub fn die(&self, signal: u32) {
+        self.end_process([0, signal.into()]);
+    }
+
+    fn end_process(&self, status: [u64; 2]) {
+        if self.process().end() {
+            host::tell(self.for_twin(UP_EXIT, status));
+        }
+    }
+
+    async fn leave(self) {
+        let process = self.process();
+        let was_last = {
+            let mut threads = process.threads.lock();
+            threads.remove(&self.thread.id);
+            process.past_runtime.fetch_add(self.thread.runtime(), Relaxed);
+            threads.is_empty()
+        };
+        let Some(code) = self.exit_code else { return };
+        if was_last {
+            return self.exit_process(code);
+        }
+        process.retarget(process.pending.set());
+        futex::release_robust_list(&self).await;
+        if self.clear_on_exit != 0 && self.space.write(self.clear_on_exit, 0_u32).await.is_ok() {
+            futex::wake_one(&self.space, self.clear_on_exit);
+        }
+        host::tell(self.for_twin(UP_END_TWIN, []));
+    }
+}

@@ -1,0 +1,174 @@
+//! System calls: from the trap to the code that serves each.
+
+#[cfg(feature = "faults")]
+mod faults;
+mod files;
+mod futex;
+mod memory;
+mod process;
+mod scheduling;
+mod seccomp;
+mod signals;
+mod table;
+mod threads;
+mod time;
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
+use alloc::format;
+use alloc::string::String;
+use core::sync::atomic::Ordering::Relaxed;
+
+use skerry_machine::arch::{self, CALL_NAMES};
+use skerry_machine::{SpinLock, log};
+use table::Local;
+pub(crate) use table::number;
+pub use table::{Handling, TABLE};
+
+use crate::caller::Caller;
+use crate::errno::{EINTR, ENOSYS, Errno, NO_RESULT, RESTART, RESTART_ALWAYS, RESTART_UNHANDLED, Result};
+
+type Args = [u64; 6];
+
+/// A program that tries numbers at random must not fill the heap with their names.
+const MAX_NAMED: usize = 256;
+
+/// Serves the call that the thread has just made.
+pub(crate) async fn serve(caller: &mut Caller) {
+    let (number, args) = caller.context.call();
+    let result = match caller.filter_call(number, args) {
+        Some(verdict) => verdict,
+        None => match table::handling(number) {
+            Handling::Local(call) | Handling::Assisted(call) => local(caller, call, args).await,
+            Handling::Delegated => caller.delegate(args, RESTART).await,
+            Handling::DelegatedWait => caller.delegate(args, RESTART_UNHANDLED).await,
+            Handling::DelegatedInherited => Box::pin(process::change_inherited(caller, args)).await,
+            #[cfg(feature = "faults")]
+            Handling::Refused(_) if number == faults::NUMBER => faults::provoke(args[0]),
+            Handling::Refused(reason) => {
+                Err(match CALL_NAMES.get(number as usize).filter(|name| !name.is_empty()) {
+                    Some(name) => lacking(format!("system call {name}"), reason, ENOSYS),
+                    None => lacking(format!("system call {number}"), reason, ENOSYS),
+                })
+            }
+        },
+    };
+    match result {
+        Ok(value) => caller.context.set_result(value),
+        Err(NO_RESULT) => {}
+        Err(restart @ (RESTART | RESTART_ALWAYS | RESTART_UNHANDLED)) => caller.interruption = Some(restart),
+        Err(errno) => caller.context.set_result(errno.negated()),
+    }
+}
+
+/// Names something that the co-kernel does not offer in the log, once, and returns `errno`.
+fn lacking(what: impl Into<String>, reason: &str, errno: Errno) -> Errno {
+    static NAMED: SpinLock<BTreeSet<String>> = SpinLock::new(BTreeSet::new());
+
+    let (what, mut named) = (what.into(), NAMED.lock());
+    if named.len() < MAX_NAMED && !named.contains(&what) {
+        log!("{what} is not available: {reason}");
+        named.insert(what);
+    }
+    errno
+}
+
+/// Calls that are rare and have large futures are boxed, which keeps every thread small.
+async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
+    use Local::*;
+
+    let [a, b, c, d, ..] = args;
+    match call {
+        brk => Ok(caller.space.lock().set_break(a)),
+        mmap => memory::map(caller, args).await,
+        munmap => memory::unmap(caller, a, b),
+        mprotect => memory::protect(caller, a, b, c),
+        mremap => memory::remap(caller, args),
+        madvise => memory::advise(caller, a, b, c).await,
+        mincore => Box::pin(memory::residency(caller, a, b, c)).await,
+        msync => memory::synchronize(caller, a, b, c),
+        mlock => memory::lock(caller, a, b, 0).await,
+        mlock2 => memory::lock(caller, a, b, c).await,
+        munlock => memory::lock(caller, a, b, memory::ON_FAULT).await,
+        mlockall => memory::lock_all(a),
+        munlockall => Ok(0),
+        membarrier => memory::barrier(caller, a, b),
+
+        clone => Box::pin(threads::clone(caller, arch::clone_arguments(args))).await,
+        clone3 => Box::pin(threads::clone3(caller, a, b)).await,
+        exit => threads::exit(caller, a),
+        exit_group => threads::exit_group(caller, a),
+        set_tid_address => threads::set_tid_address(caller, a),
+        set_robust_list => threads::set_robust_list(caller, a, b),
+        get_robust_list => threads::get_robust_list(caller, a, b, c).await,
+        arch_prctl => threads::architecture_call(caller, args).await,
+        futex => self::futex::futex(caller, args).await,
+
+        getpid => Ok(caller.process().pid.into()),
+        gettid => Ok(caller.thread.id.into()),
+        getppid => Ok(caller.process().parent.load(Relaxed).into()),
+        getuid => Ok(caller.inherited.ids[0].into()),
+        geteuid => Ok(caller.inherited.ids[1].into()),
+        getgid => Ok(caller.inherited.ids[2].into()),
+        getegid => Ok(caller.inherited.ids[3].into()),
+        seccomp => Box::pin(self::seccomp::seccomp(caller, a, b, c)).await,
+        prctl => Box::pin(process::control(caller, args)).await,
+        getrlimit => Box::pin(process::limit(caller, args, [0, a, 0, b])).await,
+        setrlimit => Box::pin(process::limit(caller, args, [0, a, b, 0])).await,
+        prlimit64 => Box::pin(process::limit(caller, args, [a, b, c, d])).await,
+        uname => Box::pin(process::uname(caller, args)).await,
+        sysinfo => Box::pin(process::sysinfo(caller, args)).await,
+
+        sched_yield => scheduling::give_way().await,
+        sched_getaffinity => scheduling::get_affinity(caller, a, b, c).await,
+        sched_setaffinity => scheduling::set_affinity(caller, a, b, c).await,
+        getcpu => scheduling::get_cpu(caller, a, b).await,
+        sched_getscheduler => scheduling::get_policy(caller, a),
+        sched_setscheduler => scheduling::set_policy(caller, a, b, c).await,
+        sched_getparam => scheduling::get_priority(caller, a, b).await,
+        sched_setparam => scheduling::set_policy(caller, a, scheduling::NORMAL, b).await,
+        sched_get_priority_min => scheduling::priorities(a).map(|range| *range.start()),
+        sched_get_priority_max => scheduling::priorities(a).map(|range| *range.end()),
+        sched_rr_get_interval => scheduling::get_slice(caller, a, b).await,
+
+        rt_sigaction => signals::action(caller, a, b, c, d).await,
+        rt_sigprocmask => signals::mask(caller, a, b, c, d).await,
+        rt_sigreturn => signals::restore(caller).await,
+        rt_sigpending => signals::pending(caller, a, b).await,
+        rt_sigsuspend => signals::suspend(caller, a, b).await,
+        rt_sigtimedwait => Box::pin(signals::wait(caller, a, b, c, d)).await,
+        sigaltstack => signals::stack(caller, a, b).await,
+        pause => signals::pause(caller).await,
+        kill => signals::kill(caller, args).await,
+        tkill => signals::kill_thread(caller, None, a, b).await,
+        tgkill => signals::kill_thread(caller, Some(a), b, c).await,
+        rt_sigqueueinfo => Box::pin(signals::queue(caller, args)).await,
+        rt_tgsigqueueinfo => Box::pin(signals::queue_to_thread(caller, a, b, c, d)).await,
+
+        clock_gettime => self::time::get_time(caller, a, b).await,
+        clock_getres => self::time::get_resolution(caller, a, b).await,
+        gettimeofday => self::time::get_time_of_day(caller, a, b).await,
+        time => self::time::get_seconds(caller, a).await,
+        nanosleep => self::time::sleep(caller, self::time::MONOTONIC, 0, a, b).await,
+        clock_nanosleep => self::time::sleep(caller, a, b, c, d).await,
+        times => self::time::get_times(caller, a).await,
+        getrusage => Box::pin(self::time::get_usage(caller, a, b)).await,
+        alarm => self::time::alarm(caller, a),
+        getitimer => self::time::get_interval_timer(caller, a, b).await,
+        setitimer => self::time::set_interval_timer(caller, a, b, c).await,
+        timer_create => Box::pin(self::time::create_timer(caller, a, b, c)).await,
+        timer_settime => self::time::set_timer(caller, a, b, c, d).await,
+        timer_gettime => self::time::get_timer(caller, a, b).await,
+        timer_getoverrun => self::time::get_overruns(caller, a),
+        timer_delete => self::time::delete_timer(caller, a),
+
+        open => Box::pin(files::open(caller, args, a, b)).await,
+        openat => Box::pin(files::open(caller, args, b, c)).await,
+        // The descriptor is gone even if the call was interrupted, so it must not be repeated.
+        close => caller.delegate(args, EINTR).await,
+        ppoll => files::wait_under_mask(caller, args, 3).await,
+        epoll_pwait | epoll_pwait2 => files::wait_under_mask(caller, args, 4).await,
+        pselect6 => Box::pin(files::select_under_mask(caller, args)).await,
+        io_uring_enter => Box::pin(files::enter_ring(caller, args)).await,
+    }
+}

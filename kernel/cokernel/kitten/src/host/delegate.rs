@@ -1,0 +1,46 @@
+//! System calls that a thread's twin makes in Linux.
+
+use skerry_abi::message::{Message, UP_CALL, UP_INTERRUPT};
+
+use super::{Reply, message, request, tell};
+use crate::caller::Caller;
+use crate::errno::{EINTR, Errno, Result};
+
+/// Has Linux make a call for the kernel's own purposes. No signal interrupts it.
+macro_rules! linux {
+    ($caller:expr, $name:ident $(, $argument:expr)*) => {
+        $caller.call_linux(const { $crate::calls::number(stringify!($name)) }, [$($argument as u64),*])
+    };
+}
+pub(crate) use linux;
+
+impl Caller {
+    /// A message for this thread's twin.
+    pub fn for_twin<const N: usize>(&self, kind: u64, args: [u64; N]) -> Message {
+        Message { process: self.process().id, thread: self.thread.id, ..message(kind, args) }
+    }
+
+    /// Sends the twin a request that may use the program's memory.
+    pub fn ask_twin(&self, request_message: Message) -> Reply {
+        self.space.lock().update_mirrors();
+        request(request_message)
+    }
+
+    pub async fn call_linux<const N: usize>(&self, number: u32, args: [u64; N]) -> Result {
+        Ok(self.ask_twin(Message { number: number.into(), ..self.for_twin(UP_CALL, args) }).await?[0])
+    }
+
+    /// Passes the program's call on. If a signal interrupts it, it fails with `restart`.
+    pub async fn delegate(&self, args: [u64; 6], restart: Errno) -> Result {
+        let (number, _) = self.context.call();
+        let mut reply = self.ask_twin(Message { number: number.into(), ..self.for_twin(UP_CALL, args) });
+        if let Some(answer) = self.thread.interruptible(&mut reply).await {
+            return Ok(answer?[0]);
+        }
+        tell(Message { token: reply.token, ..self.for_twin(UP_INTERRUPT, []) });
+        match reply.await {
+            Err(EINTR) => Err(restart),
+            answer => Ok(answer?[0]),
+        }
+    }
+}

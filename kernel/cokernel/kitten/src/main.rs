@@ -1,0 +1,6 @@
+//! The bootable image.
+
+#![no_std]
+#![no_main]
+
+skerry_machine::entry!(kitten::run);

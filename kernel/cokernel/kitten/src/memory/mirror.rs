@@ -1,0 +1,161 @@
+//! The proxy's view of an address space.
+//!
+//! Linux faults pages in one extent at a time, and we *lend* it their frames. Any change to a lent page
+//! revokes it first. Linux refuses long-term pins in a mapping that tracks writes page by page, so the
+//! mirror knows protection only by range: it is writable, apart from the ranges that are read-only here.
+//! In a writable range we therefore lend only pages that may really be written.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use skerry_abi::message::{Message, UP_LEND, UP_PROTECT, UP_REVOKE};
+use skerry_abi::{USER_END, USER_START};
+use skerry_machine::memory::LARGE_PAGE_SIZE;
+
+use super::{Access, Fault, PAGE_SIZE, Space, page_down};
+use crate::{host, process};
+
+/// What one fault lends, unless it continues the last one. Lent frames are slow to free.
+const FIRST_LOAN: u64 = 16 * PAGE_SIZE;
+/// Linux never merges the mirror's mappings, so after this many cuts we lay them all anew.
+const MAX_CUTS: usize = 1024;
+
+pub struct Mirror {
+    process: u32,
+    /// Where the mirror turns from writable to read-only and back, in order.
+    edges: Vec<u64>,
+    /// `edges` is wrong for some region.
+    stale: bool,
+    cuts: usize,
+    last_loan_end: u64,
+}
+
+impl Mirror {
+    fn tell<const N: usize>(&self, kind: u64, args: [u64; N]) {
+        host::tell(Message { process: self.process, ..host::message(kind, args) });
+    }
+
+    fn is_uniform(&self, range: &Range<u64>, writable: bool) -> bool {
+        let passed = self.edges.partition_point(|edge| *edge <= range.start);
+        passed.is_multiple_of(2) == writable && self.edges.get(passed).is_none_or(|next| *next >= range.end)
+    }
+
+    fn lay_out(&mut self, edges: Vec<u64>) {
+        let anew = self.cuts > MAX_CUTS;
+        self.cuts = if anew { 0 } else { self.cuts };
+        let mut start = USER_START;
+        for (index, end) in edges.iter().copied().chain([USER_END]).enumerate() {
+            let writable = index.is_multiple_of(2);
+            // Only the parts that differ are replaced, since that unmaps what Linux has there.
+            while start < end {
+                let passed = self.edges.partition_point(|edge| *edge <= start);
+                let next = if anew { end } else { self.edges.get(passed).map_or(end, |edge| end.min(*edge)) };
+                if anew || passed.is_multiple_of(2) != writable {
+                    self.tell(UP_PROTECT, [start, next, writable.into()]);
+                }
+                start = next;
+            }
+        }
+        self.cuts += self.edges.iter().filter(|edge| !anew && edges.binary_search(edge).is_err()).count();
+        (self.edges, self.stale) = (edges, false);
+    }
+}
+
+impl Space {
+    /// Gives this space to the proxy of `process`, whose mirror is empty and writable.
+    pub fn add_mirror(&mut self, process: u32) {
+        self.mirrors.push(Mirror { process, edges: Vec::new(), stale: true, cuts: 0, last_loan_end: 0 });
+    }
+
+    /// Takes this space from the proxy of `process`, and leaves its mirror empty and writable.
+    pub fn remove_mirror(&mut self, process: u32) {
+        for mirror in self.mirrors.extract_if(.., |mirror| mirror.process == process) {
+            mirror.tell(UP_REVOKE, [USER_START, USER_END]);
+            mirror.tell(UP_PROTECT, [USER_START, USER_END, 1]);
+        }
+    }
+
+    /// Forgets the mirror of a proxy that has ended.
+    pub fn forget_mirror(&mut self, process: u32) {
+        self.mirrors.retain(|mirror| mirror.process != process);
+    }
+
+    /// The processes that live in this space.
+    pub fn processes(&self) -> Vec<u32> {
+        self.mirrors.iter().map(|mirror| mirror.process).collect()
+    }
+
+    /// Comes before any change to the pages of `range`.
+    pub(super) fn revoke(&self, range: Range<u64>) {
+        if self.table.leaves(range.clone()).any(|leaf| leaf.is_lent()) {
+            self.mirrors
+                .iter()
+                .for_each(|mirror| mirror.tell(UP_REVOKE, [range.start.max(USER_START), range.end]));
+        }
+    }
+
+    pub(super) fn note_access(&mut self, range: &Range<u64>, access: Access) {
+        for mirror in &mut self.mirrors {
+            mirror.stale |= !access.is_empty() && !mirror.is_uniform(range, access.contains(Access::WRITE));
+        }
+    }
+
+    /// Comes before each delegated call, so that a program that only computes never disturbs Linux.
+    #[inline]
+    pub fn update_mirrors(&mut self) {
+        for mirror in self.mirrors.iter_mut().filter(|mirror| mirror.stale) {
+            let mut edges = Vec::new();
+            let mut in_read_only_run = false;
+            for (range, region) in self.regions.iter().filter(|(_, region)| !region.access.is_empty()) {
+                match (region.is_writable(), edges.last_mut()) {
+                    (true, _) => {}
+                    (false, Some(end)) if in_read_only_run => *end = range.end,
+                    (false, _) => edges.extend([range.start, range.end]),
+                }
+                in_read_only_run = !region.is_writable();
+            }
+            mirror.lay_out(edges);
+        }
+    }
+
+    /// Answers a `DOWN_FAULT` with the adjacent frames from its page on.
+    fn lend(&mut self, fault: &Message) -> Result<(), Fault> {
+        let (page, writes) = (page_down(fault.args[0]), fault.args[1] == 1);
+        let index =
+            self.mirrors.iter().position(|mirror| mirror.process == fault.process).ok_or(Fault::Unmapped)?;
+        // Only a stack that is about to grow has no region yet.
+        let writable = writes || self.regions.find(page).is_none_or(|(_, region)| region.is_writable());
+        let access = if writable { Access::WRITE } else { Access::READ };
+        self.page(page, access)?;
+
+        let (region, _) = self.regions.find(page).ok_or(Fault::Unmapped)?;
+        let most = if self.mirrors[index].last_loan_end == page { LARGE_PAGE_SIZE } else { FIRST_LOAN };
+        let range = page..region.end.min(page + most);
+        let mut leaves = self.table.leaves(range.clone());
+        let mut loan = leaves.next().ok_or(Fault::Unmapped)?.share_range(&range);
+        for leaf in leaves {
+            let follows = leaf.address == page + loan.size() && leaf.access.contains(access);
+            if !follows || loan.append(leaf.share_range(&range)).is_some() {
+                break;
+            }
+        }
+        loan.lend();
+        self.mirrors[index].last_loan_end = page + loan.size();
+        answer(fault, [page, loan.start().0, loan.pages() as u64, writable.into()]);
+        Ok(())
+    }
+}
+
+fn answer(fault: &Message, args: [u64; 4]) {
+    host::tell(Message { process: fault.process, token: fault.token, ..host::message(UP_LEND, args) });
+}
+
+pub async fn serve_mirror_fault(fault: Message) {
+    let lent = match process::by_id(fault.process).map(|process| process.space()) {
+        Some(space) => space.with(|space| space.lend(&fault)).await.is_ok(),
+        None => false,
+    };
+    if !lent {
+        answer(&fault, [0; 4]);
+    }
+}

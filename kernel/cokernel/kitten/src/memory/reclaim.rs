@@ -1,0 +1,101 @@
+//! What happens when the grant runs out.
+//!
+//! Nothing is ever swapped. But pages that were mapped ahead and still hold only zeros can be taken back
+//! unnoticed, and so can a file's pages, except for code. If that frees nothing, a process is killed.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use skerry_abi::message::{Message, UP_OUT_OF_MEMORY};
+use skerry_machine::log;
+use skerry_machine::memory::{LARGE_PAGE_SIZE, Leaf, OutOfMemory, usage};
+
+use super::{Access, AddressSpace, Fault, PAGE_SIZE, Space, object, window};
+use crate::{host, process, sched};
+
+/// Reclaim has succeeded when this much is free. With less, the program would only thrash.
+const RELIEF: u64 = 64 * PAGE_SIZE;
+/// How long to wait for Linux to return frames from quarantine.
+const PATIENCE_MILLISECONDS: u32 = 2000;
+
+/// Calls that make the kernel's heap grow ask this first, so that they cannot eat the reserve.
+pub fn ensure_kernel_memory() -> Result<(), OutOfMemory> {
+    if usage().reserve_is_intact { Ok(()) } else { Err(OutOfMemory) }
+}
+
+/// Frees memory for a fault in `space`, or else kills its processes.
+pub async fn relieve(space: &AddressSpace) -> Result<(), Fault> {
+    let is_relieved = || {
+        host::poll();
+        usage().available >= RELIEF
+    };
+    let steps: [fn(&mut Space); 2] = [Space::drop_zero_pages, Space::drop_file_pages];
+    for step in steps {
+        if is_relieved() {
+            return Ok(());
+        }
+        process::all().iter().for_each(|process| step(&mut process.space().lock()));
+        object::trim_file_caches();
+    }
+    for _ in 0..PATIENCE_MILLISECONDS {
+        if is_relieved() {
+            return Ok(());
+        }
+        if usage().quarantined == 0 {
+            break;
+        }
+        sched::sleep_for(1_000_000).await;
+    }
+    let victims = space.lock().processes();
+    for victim in victims.into_iter().filter_map(process::by_id) {
+        if victim.end() {
+            log!(
+                "out of memory: killed process {}, as the grant of {} MiB is used up",
+                victim.pid,
+                usage().total >> 20
+            );
+            host::tell(Message { process: victim.id, ..host::message(UP_OUT_OF_MEMORY, []) });
+        }
+    }
+    Err(Fault::OutOfMemory)
+}
+
+impl Space {
+    fn drop_zero_pages(&mut self) {
+        // Linux writes to a lent page without asking, so that one has to stay.
+        let is_candidate = |leaf: &Leaf| leaf.is_exclusive() && !leaf.is_lent();
+        let mut next = 0;
+        loop {
+            let has_zeros = |leaf: &Leaf| (0..leaf.pages()).any(|page| leaf.is_page_zero(page));
+            let Some(found) = self.table.leaves(next..u64::MAX).find(has_zeros).map(|leaf| leaf.address)
+            else {
+                return;
+            };
+            let Some((around, region)) = self.regions.find(found) else { return };
+            let range = window(found, LARGE_PAGE_SIZE, &around);
+            next = range.end;
+            if region.backing.is_some() || self.table.split(found).is_err() {
+                continue;
+            }
+            let access = region.effective_access();
+            // No thread may write between the test and the removal.
+            self.table.protect(range.clone(), |leaf| leaf.access - Access::WRITE);
+            self.table.unmap(range.clone(), |leaf| is_candidate(leaf) && leaf.is_page_zero(0));
+            self.table.protect(range, |leaf| if leaf.is_exclusive() { access } else { leaf.access });
+        }
+    }
+
+    fn drop_file_pages(&mut self) {
+        let data = self.regions.iter().filter(|(_, region)| !region.access.contains(Access::EXECUTE));
+        let files = data.filter_map(|(range, region)| Some((range, region.backing.clone()?)));
+        let files: Vec<(Range<u64>, _)> =
+            files.filter(|(_, backing)| backing.object.file.is_some()).collect();
+        for (range, backing) in files {
+            self.revoke(range.clone());
+            self.table.unmap(range, |leaf| {
+                let page = backing.page(leaf.address);
+                backing.object.cached(page, page + 1).is_some_and(|cached| cached.start() == leaf.start())
+            });
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Signals: what they carry, what a process does with each, and sending them.
+//!
+//! A sender queues the signal and notifies one thread that accepts it. A thread that stops accepting a
+//! pending signal passes that duty on. Sets are bit masks, with signal 1 in the lowest bit.
+
+mod deliver;
+mod info;
+mod pending;
+
+use core::sync::atomic::Ordering::SeqCst;
+
+pub use info::Info;
+use linux_raw_sys::general::*;
+pub use pending::Pending;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::errno::Result;
+use crate::process::Process;
+use crate::thread::Thread;
+
+pub const LAST: u32 = 64;
+pub const UNBLOCKABLE: u64 = bit(SIGKILL) | bit(SIGSTOP);
+const STOPPING: u64 = bit(SIGSTOP) | bit(SIGTSTP) | bit(SIGTTIN) | bit(SIGTTOU);
+const IGNORED_BY_DEFAULT: u64 = bit(SIGCHLD) | bit(SIGCONT) | bit(SIGURG) | bit(SIGWINCH);
+
+const DEFAULT: u64 = 0;
+const IGNORE: u64 = 1;
+
+pub const fn bit(signal: u32) -> u64 {
+    1 << (signal - 1)
+}
+
+/// The kernel's `struct sigaction`.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Action {
+    pub handler: u64,
+    pub flags: u64,
+    pub restorer: u64,
+    pub mask: u64,
+}
+
+impl Action {
+    fn has(&self, flag: u32) -> bool {
+        self.flags & u64::from(flag) != 0
+    }
+}
+
+#[derive(Clone)]
+pub struct Actions([Action; LAST as usize]);
+
+impl Default for Actions {
+    fn default() -> Self {
+        Self::ignoring(0)
+    }
+}
+
+impl Actions {
+    pub fn ignoring(set: u64) -> Self {
+        Self(core::array::from_fn(|index| Action { handler: set >> index & IGNORE, ..Action::default() }))
+    }
+
+    pub fn of(&mut self, signal: u32) -> &mut Action {
+        &mut self.0[signal as usize - 1]
+    }
+}
+
+impl Process {
+    /// Whether delivering the signal would do nothing. Only a handler makes a signal matter to process 1.
+    fn ignores(&self, signal: u32, action: &Action) -> bool {
+        action.handler == IGNORE
+            || (action.handler == DEFAULT && (self.pid == 1 || IGNORED_BY_DEFAULT & bit(signal) != 0))
+    }
+
+    /// Installs an action, and returns the one before.
+    pub fn set_action(&self, signal: u32, action: Action) -> Action {
+        let action = Action { mask: action.mask & !UNBLOCKABLE, ..action };
+        let old = core::mem::replace(self.actions.lock().of(signal), action);
+        if action.handler == IGNORE || (action.handler == DEFAULT && IGNORED_BY_DEFAULT & bit(signal) != 0) {
+            self.discard(bit(signal));
+        }
+        old
+    }
+
+    fn discard(&self, set: u64) {
+        self.pending.discard(set);
+        self.threads.lock().values().for_each(|thread| thread.pending.discard(set));
+    }
+
+    /// Queues a signal in `pending`, unless it would do nothing. Returns whether it did.
+    fn queue(&self, pending: &Pending, info: Info, is_held: bool) -> Result<bool> {
+        let signal = info.signal();
+        match signal {
+            SIGCONT => self.discard(STOPPING),
+            _ if STOPPING & bit(signal) != 0 => self.discard(bit(SIGCONT)),
+            _ => {}
+        }
+        let action = *self.actions.lock().of(signal);
+        // A blocked signal waits, since the action may change before it is unblocked.
+        if !is_held && self.ignores(signal, &action) {
+            return Ok(false);
+        }
+        let limit = self.limits.lock().get(RLIMIT_SIGPENDING).soft;
+        pending.add(info, limit).map(|()| true)
+    }
+
+    pub fn send(&self, info: Info) -> Result<()> {
+        let is_held = self.threads.lock().values().any(|thread| thread.holds(info.signal()));
+        if self.queue(&self.pending, info, is_held)? {
+            self.retarget(bit(info.signal()));
+        }
+        Ok(())
+    }
+
+    /// Notifies a thread for each of these pending signals: the main thread, if it accepts the signal.
+    pub fn retarget(&self, mut set: u64) {
+        let threads = self.threads.lock();
+        for thread in threads.get(&self.pid).into_iter().chain(threads.values()) {
+            let accepted = set & (!thread.mask.load(SeqCst) | thread.awaited.load(SeqCst));
+            if accepted != 0 {
+                thread.notify();
+                set &= !accepted;
+            }
+        }
+    }
+}
+
+impl Thread {
+    fn holds(&self, signal: u32) -> bool {
+        self.mask.load(SeqCst) & bit(signal) != 0
+    }
+
+    pub fn send(&self, info: Info) -> Result<()> {
+        if self.process.queue(&self.pending, info, self.holds(info.signal()))? {
+            self.notify();
+        }
+        Ok(())
+    }
+
+    /// Only the thread itself calls this. It returns the mask before.
+    pub fn set_mask(&self, mask: u64) -> u64 {
+        let old = self.mask.swap(mask & !UNBLOCKABLE, SeqCst);
+        let declined = self.process.pending.set() & mask & !old;
+        if declined != 0 {
+            self.process.retarget(declined);
+        }
+        old
+    }
+
+    /// Takes the next pending signal of `set`.
+    pub fn take_signal(&self, set: u64) -> Option<Info> {
+        self.pending.take(set).or_else(|| self.process.pending.take(set))
+    }
+}

@@ -1,0 +1,4 @@
+LINUX_2.6 {
+    global: __vdso_*;
+    local: *;
+};

@@ -1,0 +1,37 @@
+//! The one interface to the CPU. Each architecture provides the names below, and nothing outside this
+//! directory asks which one it is. Host unit tests run on `fake`.
+
+#[cfg_attr(not(target_os = "none"), path = "fake/mod.rs")]
+#[cfg_attr(all(target_os = "none", target_arch = "x86_64"), path = "x86_64/mod.rs")]
+mod selected;
+
+// What the kernel above may use: Linux's ABI on this architecture.
+pub use selected::{AUDIT_ARCH, CALL_NAMES, Context, ELF_MACHINE, NAME, RED_ZONE, signal_frame};
+pub use selected::{architecture_call, auxiliary_vector, clone_arguments, set_thread_pointer};
+// Translation tables, TLBs and caches.
+pub(crate) use selected::{DIRECT_MAP, entry, flush_page, flush_tlb, load_root, prepare_root};
+pub(crate) use selected::{publish_code, publish_entries};
+// Cores, interrupts and time.
+pub(crate) use selected::{counter, halt, hardware_id, ring_linux, send_interrupt, set_timer, this_cpu};
+// User mode.
+pub(crate) use selected::{ExtendedRegisters, run_user};
+// Booting and failing.
+#[cfg(target_os = "none")]
+pub use selected::provoke_fault;
+#[cfg(target_os = "none")]
+pub(crate) use selected::{IMAGE_MAP, catch_faults, start_core, stop, switch_stack, use_kernel_tables};
+// The test's view of the fake machine.
+#[cfg(not(target_os = "none"))]
+pub use selected::Machine;
+
+/// The outcome of the call that only this architecture has (`arch_prctl` on x86-64).
+pub enum ArchitectureCall {
+    Done,
+    /// Store `value` at `address` in the program's memory.
+    Store {
+        address: u64,
+        value: u64,
+    },
+    NotPermitted,
+    Invalid,
+}

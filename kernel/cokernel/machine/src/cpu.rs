@@ -1,0 +1,68 @@
+//! The enclave's cores, numbered from 0.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use skerry_abi::boot::MAX_ENCLAVE_CORES;
+use spin::Once;
+
+use crate::memory::Translation;
+use crate::{SpinLock, arch};
+
+pub const MAX_CORES: usize = MAX_ENCLAVE_CORES as usize;
+
+static CPUS: [Once<&'static Cpu>; MAX_CORES] = [const { Once::new() }; MAX_CORES];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// Aligned so that no two cores' flags share a cache line.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Cpu {
+    pub index: usize,
+    /// How the interrupt controller names this core.
+    pub hardware_id: u64,
+    /// The root table that the core has loaded, and the reference that keeps it alive.
+    pub root: AtomicU64,
+    pub translation: SpinLock<Option<Arc<Translation>>>,
+    pub in_user_mode: AtomicBool,
+    /// The core must flush its TLB before it next runs a program.
+    pub stale_tlb: AtomicBool,
+    /// The id of the `ExtendedState` that the registers hold.
+    pub loaded_state: AtomicU64,
+}
+
+pub(crate) fn register(index: usize) -> &'static Cpu {
+    let cpu = Box::leak(Box::new(Cpu { index, hardware_id: arch::hardware_id(), ..Cpu::default() }));
+    CPUS[index].call_once(|| cpu);
+    COUNT.fetch_max(index + 1, Release);
+    cpu
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Cpu> {
+    CPUS[..COUNT.load(Acquire)].iter().filter_map(|cpu| cpu.get().copied())
+}
+
+/// The index of the calling core.
+#[inline]
+pub fn current() -> usize {
+    arch::this_cpu().index
+}
+
+/// Makes a core leave user mode or wake from `halt`. It sees all that the caller wrote before.
+pub fn interrupt(index: usize) {
+    if let Some(cpu) = CPUS[index].get() {
+        arch::send_interrupt(cpu.hardware_id);
+    }
+}
+
+/// Sleeps until an interrupt, or returns at once if one is pending.
+pub fn halt() {
+    arch::halt();
+}
+
+/// Interrupts this core after at most about that many nanoseconds, or cancels its timer.
+pub fn set_timer(nanoseconds: Option<u64>) {
+    arch::set_timer(nanoseconds);
+}
