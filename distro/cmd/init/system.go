@@ -94,6 +94,7 @@ func (*node) setUpKernel() error {
 		"/etc/machine-id":                         strings.ReplaceAll(string(id), "-", ""),
 		"/proc/sys/net/ipv4/ip_forward":           "1",
 		"/proc/sys/fs/inotify/max_user_instances": "8192",
+		"/proc/sys/vm/max_map_count":              "1048576", // a proxy mirrors each mapping of its enclave
 		"/sys/fs/cgroup/cgroup.subtree_control":   "+cpu +cpuset +hugetlb +io +memory +pids",
 	})
 }
