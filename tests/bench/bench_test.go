@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -133,8 +132,8 @@ func (s session) noise() {
 	for range 3 {
 		s.record(fmt.Sprintln("interrupts", s.node.Interrupts(10)[cpu]), "")
 	}
-	s.node.Sh(`touch /tmp/quiet; nerdctl kill "$1"`, spinner.Name)
-	spinner.Wait()
+	s.node.Sh(`touch /tmp/quiet`)
+	s.node.Stop(spinner, "KILL")
 	noisy.Output()
 }
 
@@ -145,8 +144,7 @@ func (s session) footprint() {
 		size := fmt.Sprintf("--cpus 2 --memory %dm", mib)
 		idle := s.node.StartReady(h.Kitten, h.Probe("signals").With(size))
 		s.record(fmt.Sprintln("kernel-memory", float64(s.node.OnlyEnclave().KernelBytes)/h.MiB), "")
-		idle.Signal(syscall.SIGTERM)
-		idle.Wait()
+		s.node.Stop(idle, "TERM")
 
 		r := s.node.Run(h.Kitten, h.Probe("exhaust").With(size))
 		h.Equal(s.t, "exit code", r.Code, 137)

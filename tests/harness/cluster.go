@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"skerry.io/skerry/distro/nodeconfig"
 )
 
 const bootPatience = 5 * time.Minute
@@ -105,6 +107,8 @@ func (n *Node) diagnose() {
 	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 	defer cancel()
 	console, _ := devCommand(ctx, "console").Output()
-	n.t.Logf("the console ends with:\n%s", console[max(0, len(console)-1500):])
+	if _, sinceBoot, _ := strings.Cut(string(console), nodeconfig.ReadyMessage); strings.TrimSpace(sinceBoot) != "" {
+		n.t.Logf("the console since the boot:%s", sinceBoot)
+	}
 	running.spoiled = true
 }

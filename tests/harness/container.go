@@ -87,7 +87,8 @@ func (n *Node) launch(runtime Runtime, c Container, mode string) Running {
 // Start starts a container, which is removed when it or the test ends.
 func (n *Node) Start(runtime Runtime, c Container) Running {
 	n.t.Helper()
-	r := n.launch(runtime, c, "--rm")
+	// nerdctl's logger is a second process, which would double the time of a run.
+	r := n.launch(runtime, c.With("--log-driver none"), "--rm")
 	n.t.Cleanup(func() {
 		if !r.Ended() {
 			n.Exec("nerdctl", "kill", r.Name).Wait()
@@ -103,6 +104,13 @@ func (n *Node) StartReady(runtime Runtime, c Container) Running {
 	r := n.Start(runtime, c)
 	r.Await("ready\n")
 	return r
+}
+
+// Stop signals a container from the node, and returns how it ended.
+func (n *Node) Stop(r Running, signal string) Result {
+	n.t.Helper()
+	n.Exec("nerdctl", "kill", "--signal", signal, r.Name).Output()
+	return r.Wait()
 }
 
 // Run runs a container to its end.

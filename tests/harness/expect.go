@@ -50,7 +50,7 @@ func Contains(t testing.TB, text string, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(text, phrase) {
-			t.Errorf("%q is missing from:\n%s", phrase, abridge(text))
+			t.Errorf("%q is missing from:\n%s", phrase, text)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func (r Result) String() string {
 }
 
 func abridge(text string) string {
-	const keep = 1500
+	const keep = 400
 	if len(text) <= 2*keep {
 		return text
 	}
@@ -130,12 +130,15 @@ func (p *Process) Output() string {
 	return r.Stdout
 }
 
+// Printed tells whether the standard output holds a text yet.
+func (p *Process) Printed(text string) bool { return strings.Contains(p.stdout.String(), text) }
+
 // Await returns once the standard output holds a text.
 func (p *Process) Await(text string) {
 	p.t.Helper()
 	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
 		ended := p.Ended()
-		if strings.Contains(p.stdout.String(), text) {
+		if p.Printed(text) {
 			return
 		}
 		if ended || time.Now().After(deadline) {

@@ -31,6 +31,7 @@ func TestCredentialsAndMountsHold(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n.SameAsRunc(t, h.Probe("privileges").With(test.flags), func(t *testing.T, r h.Result) {
+				h.Equal(t, "exit code with "+r.Stderr, r.Code, 0)
 				h.Contains(t, r.Stdout, test.want...)
 			})
 		})
@@ -62,7 +63,6 @@ func TestContainerReachesNeitherThePoolNorANeighbour(t *testing.T) {
 			"send the neighbour's address: Bad address\n"+
 			"read it through /proc: I/O error\n"+
 			"its own page there holds: 0\n")
-		neighbour.Signal(syscall.SIGTERM)
-		h.Equal(t, "the neighbour's memory", neighbour.Output(), "ready\nintact\n")
+		h.Equal(t, "the neighbour", n.Stop(neighbour, "TERM"), h.Result{Stdout: "ready\nintact\n"})
 	})
 }

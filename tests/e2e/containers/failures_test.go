@@ -53,8 +53,7 @@ func TestEnclaveThatSpinsWithInterruptsOffIsRemoved(t *testing.T) {
 	time.Sleep(time.Second)
 	h.Equal(t, "the hung container has ended", c.Ended(), false)
 	start := time.Now()
-	n.Sh(`nerdctl kill "$1"`, c.Name)
-	h.Equal(t, "exit code", c.Wait().Code, 137)
+	h.Equal(t, "exit code", n.Stop(c, "KILL").Code, 137)
 	expectWithin(t, noticeLimit, start)
 	expectUsablePool(t, n)
 }

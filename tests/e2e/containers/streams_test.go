@@ -3,6 +3,7 @@
 package containers
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -39,13 +40,19 @@ func TestSlowReaderGetsAllOutput(t *testing.T) {
 func TestSignalsPassThrough(t *testing.T) {
 	node(t).UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
 		c := n.StartReady(runtime, h.Probe("signals").With("--cpus 2 --memory 512m"))
-		want := "ready\n"
+		// nerdctl begins to forward signals a moment after the start, and ignores this one until then.
+		h.Eventually(t, func() error {
+			if !c.Printed("signal") {
+				c.Signal(syscall.SIGUSR2)
+				return errors.New("no signal has arrived")
+			}
+			return nil
+		})
 		for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGUSR1, syscall.SIGTERM} {
 			c.Signal(signal)
-			want += fmt.Sprintf("signal %d\n", signal)
-			c.Await(want)
+			c.Await(fmt.Sprintf("signal %d\n", signal))
 		}
-		h.Equal(t, "result", c.Wait(), h.Result{Stdout: want, Code: 7})
+		h.Equal(t, "exit code", c.Wait().Code, 7)
 	})
 }
 
@@ -60,5 +67,16 @@ func TestOnlyKillEndsAProgramWithoutHandlers(t *testing.T) {
 func TestSegmentationFaultGives139(t *testing.T) {
 	node(t).SameAsRunc(t, h.Probe("segfault"), func(t *testing.T, r h.Result) {
 		h.Equal(t, "exit code", r.Code, 139)
+	})
+}
+
+// The other tests add flags that save time. This is the command as the manual gives it.
+func TestPlainRun(t *testing.T) {
+	node(t).UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
+		n.Load(h.Programs)
+		n.Undo(`nerdctl container prune --force`)
+		run := n.Dev("run", "--runtime", runtime.Shim(), "--cpus", "2", "--memory", "512m", h.Programs.Reference(),
+			"sh", "-c", "echo out; echo error >&2; exit 3")
+		h.Equal(t, "result", run.Wait(), h.Result{Stdout: "out\n", Stderr: "error\n", Code: 3})
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -82,8 +81,7 @@ func TestDockerStyleRunIsWithheldFromTheKubelet(t *testing.T) {
 	n.AwaitIdlePool()
 	c := n.StartReady(h.Kitten, h.Probe("signals").With("--memory 256m"))
 	n.AwaitAllocatable(1, 14)
-	c.Signal(syscall.SIGTERM)
-	c.Wait()
+	n.Stop(c, "TERM")
 	n.AwaitAllocatable(2, 16)
 }
 

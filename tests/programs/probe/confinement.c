@@ -44,7 +44,7 @@ int probe_privileges(char **arguments)
 	report("write to the root", open("/tmp/new", O_CREAT | O_WRONLY, 0600));
 	report("read root's file", open("/etc/root-only", O_RDONLY));
 	report("become root", syscall(SYS_setuid, 0));
-	report("change the root", chroot("/tmp"));
+	report("change the root", chroot("/"));
 	report("make a mount namespace", unshare(CLONE_NEWNS));
 	report("raise the priority", setpriority(PRIO_PROCESS, 0, -5));
 	report("use real-time scheduling",
