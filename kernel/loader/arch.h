@@ -34,6 +34,8 @@ void skerry_arch_doorbell_free(int irq, void *context);
 void skerry_arch_calibrate(void);
 /* Fills in the frequencies, the platform flags and the interrupt controller. */
 void skerry_arch_describe(struct skerry_control *control);
+/* Zeroes a page, where possible without filling the caches that running enclaves share. */
+void skerry_arch_wipe_page(void *page);
 /* Reads the cycle counter that all cores share, in order with the code around it. */
 u64 skerry_arch_counter(void);
 

@@ -6,10 +6,10 @@
  * still reach a frame holds another, so the counts alone say when a block is safe to reuse.
  */
 
-#include <linux/highmem.h>
 #include <linux/memory_hotplug.h>
 #include <linux/sched/signal.h>
 
+#include "arch.h"
 #include "pool.h"
 
 /* What Linux must have left, so that reserving never wakes its out-of-memory killer. */
@@ -30,7 +30,7 @@ static bool block_is_unused(unsigned long first)
 
 static void wipe_frame(unsigned long pfn)
 {
-	clear_highpage(pfn_to_page(pfn));
+	skerry_arch_wipe_page(page_address(pfn_to_page(pfn)));
 	cond_resched();
 }
 

@@ -64,8 +64,8 @@ static int load(struct skerry_enclave *enclave, const struct skerry_create *crea
 		if (enclave->stopped)
 			return -ESHUTDOWN;
 		enclave->control = control;
-		skerry_log_locked(enclave, "starting on %u cores and %llu MiB",
-				  enclave->grant.core_count,
+		skerry_log_locked(enclave, "starting: cores %u, first CPU %u, memory %llu MiB",
+				  enclave->grant.core_count, enclave->grant.cores[0]->info.cpu,
 				  BLOCKS_TO_MIB(enclave->grant.block_count));
 	}
 	enclave->doorbell = skerry_arch_doorbell_request(&control->doorbell, skerry_doorbell, enclave);

@@ -13,13 +13,13 @@ static int set_executable(struct mm_struct *mm, struct file *file)
 {
 	struct file *previous;
 
-	if (deny_write_access(file))
+	if (exe_file_deny_write_access(file))
 		return -ETXTBSY;
 	mmap_write_lock(mm);
 	previous = rcu_replace_pointer(mm->exe_file, get_file(file), true);
 	mmap_write_unlock(mm);
 	if (previous) {
-		allow_write_access(previous);
+		exe_file_allow_write_access(previous);
 		fput(previous);
 	}
 	return 0;

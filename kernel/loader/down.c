@@ -12,9 +12,6 @@
 #include "arch.h"
 #include "process.h"
 
-/* Far more than one for each thread that Linux would let a proxy have. */
-#define MAX_REQUESTS (1 << 17)
-
 /* A core that has nothing to compute, or else the first. */
 u32 skerry_idle_core_locked(struct skerry_enclave *enclave)
 {

@@ -9,6 +9,7 @@
 #include <linux/anon_inodes.h>
 #include <linux/file.h>
 #include <linux/module.h>
+#include <linux/random.h>
 
 #include "arch.h"
 #include "process.h"
@@ -201,7 +202,6 @@ static const struct file_operations enclave_operations = {
 
 static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 {
-	static atomic64_t last_id;
 	struct skerry_enclave *enclave = kzalloc(sizeof(*enclave), GFP_KERNEL);
 
 	if (!enclave)
@@ -223,12 +223,10 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 	skerry_readers_init(enclave);
 
 	memcpy(enclave->info.name, create->name, strnlen(create->name, SKERRY_NAME_SIZE - 1));
-	enclave->info.id = atomic64_inc_return(&last_id);
 	enclave->info.flags = create->flags;
 	enclave->info.core_count = create->core_count;
 	enclave->info.block_count = create->block_count;
 	enclave->info.started = ktime_get_real_ns();
-	enclave->grant.enclave = enclave->info.id;
 	enclave->grant.core_count = create->core_count;
 	enclave->grant.block_count = create->block_count;
 	return enclave;
@@ -304,7 +302,8 @@ int skerry_enclave_create(struct skerry_create *create)
 	struct skerry_enclave *enclave;
 	int status;
 
-	status = check_request(create) ?: skerry_image_check(create, &header);
+	status = check_request(create) ?: skerry_image_check(create, &header) ?:
+		 wait_for_random_bytes();
 	if (status)
 		return status;
 	enclave = new_enclave(create);
@@ -316,6 +315,7 @@ int skerry_enclave_create(struct skerry_create *create)
 		return status;
 	}
 
+	enclave->info.id = enclave->grant.enclave;
 	status = skerry_record_add(enclave, create->error);
 	scoped_guard(mutex, &enclave->lifecycle) {
 		status = status ?: skerry_boot(enclave, create, &header);

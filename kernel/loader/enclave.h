@@ -19,6 +19,8 @@
 
 #define RECORD_LOG_SIZE (2 * SKERRY_LOG_SIZE)
 #define READERS 4
+/* The most requests that an enclave can have unanswered. Twins may hold half of them. */
+#define MAX_REQUESTS (1 << 17)
 
 struct skerry_process;
 

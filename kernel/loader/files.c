@@ -6,6 +6,7 @@
  * same file once more for itself: the program can close its descriptor or set O_DIRECT on it.
  */
 
+#include <linux/backing-dev.h>
 #include <linux/file.h>
 #include <linux/magic.h>
 #include <linux/major.h>
@@ -49,9 +50,9 @@ static bool is_settled(struct file *file, const struct kstat *stat)
 {
 	struct inode *real = d_real_inode(file_dentry(file));
 
-	/* tmpfs does not notice writes through a shared mapping. */
+	/* A file system that writes nothing back, like tmpfs, misses writes through mappings. */
 	return !inode_is_open_for_write(file_inode(file)) && !inode_is_open_for_write(real) &&
-	       file_inode(file)->i_sb->s_magic != TMPFS_MAGIC &&
+	       mapping_can_writeback(real->i_mapping) &&
 	       stat->ctime.tv_sec + SETTLED_SECONDS < ktime_get_real_seconds();
 }
 
@@ -183,7 +184,7 @@ struct skerry_outcome skerry_open_executable(struct skerry_enclave *enclave, u64
 		return (struct skerry_outcome) { .result = PTR_ERR(file) };
 	if (has_plain_contents(file))
 		outcome = hold(enclave, file);
-	allow_write_access(file);
+	exe_file_allow_write_access(file);
 	fput(file);
 	return outcome;
 }

@@ -201,9 +201,10 @@ static void claim_blocks(struct skerry_grant *grant, const u32 *nodes)
 	claim_blocks_on(grant, SKERRY_ANY, as_named, nodes);
 }
 
-/* Fills the zeroed arrays of @grant: with all that @cpus and @nodes ask for, or with nothing. */
+/* Gives @grant an id, and fills its zeroed arrays with all that is asked for or with nothing. */
 int skerry_grant_claim(struct skerry_grant *grant, const u32 *cpus, const u32 *nodes, char *error)
 {
+	static u64 last_enclave;
 	int status;
 
 	guard(mutex)(&skerry_pool.lock);
@@ -211,6 +212,7 @@ int skerry_grant_claim(struct skerry_grant *grant, const u32 *cpus, const u32 *n
 		 check(grant, cpus, nodes, ONLY_FREE, error);
 	if (status)
 		return status;
+	grant->enclave = ++last_enclave;
 	claim_cores(grant, cpus);
 	claim_blocks(grant, nodes);
 	skerry_pool_changed();

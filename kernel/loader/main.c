@@ -61,7 +61,9 @@ destroy_urgent_queue:
 static void __exit skerry_exit(void)
 {
 	misc_deregister(&skerry_device);
-	drain_workqueue(skerry_urgent_queue);
+	flush_workqueue(skerry_urgent_queue);
+	/* A read can outlast its enclave, and writes to the pool's memory. */
+	flush_workqueue(skerry_slow_queue);
 	unregister_reboot_notifier(&reboot_notifier);
 	skerry_pool_exit();
 	destroy_workqueue(skerry_slow_queue);

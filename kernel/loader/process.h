@@ -7,7 +7,7 @@
 
 #include "enclave.h"
 
-/* Guarded by enclave->lock. */
+/* One thread of a proxy. Guarded by enclave->lock. */
 struct skerry_twin {
 	struct task_struct *task;
 	struct list_head queue;

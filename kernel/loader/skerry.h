@@ -6,6 +6,7 @@
 #undef pr_fmt
 #define pr_fmt(fmt) "skerry: " fmt
 
+#include <linux/fs.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -15,6 +16,12 @@
 
 #ifndef SKERRY_MODULE_ABI
 #define SKERRY_MODULE_ABI SKERRY_ABI_VERSION
+#endif
+
+/* Early releases of Linux 6.12 have no special rules for executables. */
+#ifndef FMODE_FSNOTIFY_HSM
+#define exe_file_deny_write_access deny_write_access
+#define exe_file_allow_write_access allow_write_access
 #endif
 
 #define BLOCK_PAGES (SKERRY_BLOCK_SIZE >> PAGE_SHIFT)

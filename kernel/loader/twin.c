@@ -45,7 +45,7 @@ int skerry_twin_add(struct skerry_process *process, u64 thread)
 	return status;
 }
 
-/* The result stays valid without the lock too, since only its own thread removes a twin. */
+/* The result stays valid after the lock is dropped, since only its own thread removes a twin. */
 struct skerry_twin *skerry_twin_of_current_locked(struct skerry_process *process)
 {
 	struct skerry_twin *twin = xa_load(&process->twins, task_pid_vnr(current));
@@ -73,6 +73,13 @@ void skerry_twin_submit_locked(struct skerry_enclave *enclave, struct skerry_req
 	struct skerry_twin *twin = addressee(enclave, &request->message);
 
 	if (!twin) {
+		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
+		return;
+	}
+	if (enclave->request_count > MAX_REQUESTS / 2) {
+		skerry_log_locked(enclave, "killing process %u, whose proxy does not answer",
+				  request->message.process);
+		skerry_process_kill_locked(xa_load(&enclave->processes, request->message.process));
 		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
 		return;
 	}
@@ -210,11 +217,10 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 	if (get_user(outcome.result, &exchange->result))
 		return -EFAULT;
 	/* A new thread can get here before its creator has named it. */
-	if (wait_event_interruptible(process->wait,
-				     (twin = own_twin(process)) || READ_ONCE(process->ended)))
-		return -ERESTARTSYS;
+	status = wait_event_interruptible(process->wait,
+					  (twin = own_twin(process)) || READ_ONCE(process->ended));
 	if (!twin)
-		return -ESRCH;
+		return status ?: -ESRCH;
 
 	for (;;) {
 		answer(process, twin, outcome);

@@ -83,6 +83,7 @@ void confine_twins(void)
 		ALWAYS(rt_sigaction),
 		ALWAYS(rt_sigprocmask),
 		ALWAYS(rt_sigreturn),
+		ALWAYS(restart_syscall),
 		ALWAYS(exit),
 		ALWAYS(exit_group),
 	};
@@ -102,7 +103,7 @@ void confine_signal_thread(void)
 	static const struct permission own[] = {
 		ALWAYS(rt_sigtimedwait),
 		ONLY_WITH(ioctl, 1, SKERRY_IOCTL_SIGNAL),
-		ALWAYS(exit_group),
+		ALWAYS(close_range),
 		ONLY_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
 	};
 	struct sock_filter program[MAX_PREFIX_LENGTH];

@@ -70,9 +70,9 @@ static _Noreturn void pass_signals_in(void)
 	const __u64 all = ALL_SIGNALS;
 	siginfo_t info = { 0 };
 
+	confine_signal_thread();
 	SYSCALL(close_range, 0, fd - 1);
 	SYSCALL(close_range, fd + 1, ~0U);
-	confine_signal_thread();
 	__atomic_store_n(&signal_thread_confined, 1, __ATOMIC_RELEASE);
 	SYSCALL(futex, &signal_thread_confined, FUTEX_WAKE_PRIVATE, 1);
 

@@ -26,6 +26,18 @@ u64 skerry_arch_counter(void)
 	return rdtsc_ordered();
 }
 
+void skerry_arch_wipe_page(void *page)
+{
+	void *line;
+
+	for (line = page; line < page + PAGE_SIZE; line += 64)
+		asm volatile(".irp offset, 0, 8, 16, 24, 32, 40, 48, 56\n"
+			     "movnti %1, \\offset(%0)\n"
+			     ".endr" : : "r"(line), "r"(0UL) : "memory");
+	/* Stores that bypass the cache are ordered by nothing less. */
+	wmb();
+}
+
 /* Returns the timer's count, and in @counter the moment of that reading. */
 static u32 sample_timer(u64 *counter)
 {
