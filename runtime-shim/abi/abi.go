@@ -180,6 +180,15 @@ const X86DoorbellVector = 0xf0
 // In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
 const PlatformX2apic = 0x1
 
+// The arm64 SGI that the module sends to a core after it has queued a message.
+const Arm64DoorbellSgi = 0x0
+
+// In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
+const PlatformMonitor = 0x2
+
+// In `Control.platform_flags`: PSCI is called with `hvc`, not `smc`.
+const PlatformPsciHvc = 0x4
+
 // The start of a co-kernel image.
 type ImageHeader struct {
 	// A jump over this header.
@@ -258,10 +267,14 @@ type Control struct {
 
 	PlatformFlags uint64
 
-	// The physical address of the interrupt controller's registers.
+	// The physical address of the local APIC, or of the GIC's distributor.
 	InterruptController uint64
 
+	// On arm64, `AT_HWCAP` and `AT_HWCAP2` as Linux gives them.
+	Capabilities [2]uint64
+
 	// The doorbell into Linux. On x86-64: the vector, with the APIC id in the upper half.
+	// On arm64: the interrupt id of an SPI.
 	// Linux may move the interrupt, so the co-kernel reads this for every ring.
 	Doorbell uint64
 
@@ -276,7 +289,8 @@ type Control struct {
 	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
 	Panicked uint32
 
-	Reserved uint32
+	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+	Stopping uint32
 
 	Reason [256]uint8
 
@@ -522,3 +536,47 @@ type Launch struct {
 	// The soft and the hard value of each resource limit, in Linux's order.
 	Limits [32]uint64
 }
+
+// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1.
+const MonitorProbe = 0xc6005c00
+
+// Makes an enclave with an empty stage 2, whose doorbell is SPI x1 of the distributor at x2.
+// Returns its VMID.
+const MonitorCreate = 0xc6005c01
+
+// Grants enclave x1 the block at x2, which no enclave holds.
+const MonitorGrant = 0xc6005c02
+
+// Starts the core with the affinity x2, which is off, in enclave x1. It enters at x3, in one of
+// the enclave's blocks, as PSCI's `CPU_ON` would start it at EL1 with the context x4.
+const MonitorStart = 0xc6005c03
+
+// Empties the stage 2 of enclave x1, so that each of its cores faults and is turned off. The
+// caller wakes the cores that sleep, with an interrupt.
+const MonitorRecall = 0xc6005c04
+
+// Returns 1 if the monitor has stopped enclave x1 for what it did, and otherwise 0. Then x1 is
+// the syndrome, x2 the physical address that it touched, and x3 its program counter. The
+// monitor rings the doorbell when it stops an enclave.
+const MonitorViolation = 0xc6005c05
+
+// Forgets enclave x1, whose cores have all left it.
+const MonitorDestroy = 0xc6005c06
+
+// From an enclave: raises its doorbell in Linux.
+const MonitorRing = 0xc6005c07
+
+// "SKERRYM" in little-endian order.
+const MonitorMagic = 0x4d595252454b53
+
+const MonitorNotSupported = 0x1
+
+const MonitorInvalid = 0x2
+
+// The caller may not do that, or may not have that memory.
+const MonitorDenied = 0x3
+
+// The core is on, or the enclave still has cores.
+const MonitorBusy = 0x4
+
+const MonitorNoRoom = 0x6

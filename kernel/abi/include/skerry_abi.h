@@ -135,6 +135,12 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_X86_DOORBELL_VECTOR 0xf0UL
 // In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
 #define SKERRY_PLATFORM_X2APIC 0x1UL
+// The arm64 SGI that the module sends to a core after it has queued a message.
+#define SKERRY_ARM64_DOORBELL_SGI 0x0UL
+// In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
+#define SKERRY_PLATFORM_MONITOR 0x2UL
+// In `Control.platform_flags`: PSCI is called with `hvc`, not `smc`.
+#define SKERRY_PLATFORM_PSCI_HVC 0x4UL
 
 // The start of a co-kernel image.
 struct skerry_image_header {
@@ -197,9 +203,12 @@ struct skerry_control {
 	// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
 	__u64 timer_hz;
 	__u64 platform_flags;
-	// The physical address of the interrupt controller's registers.
+	// The physical address of the local APIC, or of the GIC's distributor.
 	__u64 interrupt_controller;
+	// On arm64, `AT_HWCAP` and `AT_HWCAP2` as Linux gives them.
+	__u64 capabilities[2];
 	// The doorbell into Linux. On x86-64: the vector, with the APIC id in the upper half.
+	// On arm64: the interrupt id of an SPI.
 	// Linux may move the interrupt, so the co-kernel reads this for every ring.
 	__u64 doorbell;
 	// Entropy from Linux, for this enclave alone.
@@ -209,7 +218,8 @@ struct skerry_control {
 	struct skerry_filter_instruction filter[4096];
 	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
 	__u32 panicked;
-	__u32 reserved;
+	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+	__u32 stopping;
 	__u8 reason[256];
 	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
 	__u64 kernel_bytes;
@@ -222,7 +232,7 @@ struct skerry_control {
 	__u64 log_length;
 	__u8 log[32768];
 };
-_Static_assert(sizeof(struct skerry_control) == 160624, "layout");
+_Static_assert(sizeof(struct skerry_control) == 160640, "layout");
 
 #define SKERRY_IOCTL_TYPE 0xb9UL
 #define SKERRY_NAME_SIZE 0x80UL
@@ -385,5 +395,36 @@ struct skerry_launch {
 	__u64 limits[32];
 };
 _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
+
+// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1.
+#define SKERRY_MONITOR_PROBE 0xc6005c00UL
+// Makes an enclave with an empty stage 2, whose doorbell is SPI x1 of the distributor at x2.
+// Returns its VMID.
+#define SKERRY_MONITOR_CREATE 0xc6005c01UL
+// Grants enclave x1 the block at x2, which no enclave holds.
+#define SKERRY_MONITOR_GRANT 0xc6005c02UL
+// Starts the core with the affinity x2, which is off, in enclave x1. It enters at x3, in one of
+// the enclave's blocks, as PSCI's `CPU_ON` would start it at EL1 with the context x4.
+#define SKERRY_MONITOR_START 0xc6005c03UL
+// Empties the stage 2 of enclave x1, so that each of its cores faults and is turned off. The
+// caller wakes the cores that sleep, with an interrupt.
+#define SKERRY_MONITOR_RECALL 0xc6005c04UL
+// Returns 1 if the monitor has stopped enclave x1 for what it did, and otherwise 0. Then x1 is
+// the syndrome, x2 the physical address that it touched, and x3 its program counter. The
+// monitor rings the doorbell when it stops an enclave.
+#define SKERRY_MONITOR_VIOLATION 0xc6005c05UL
+// Forgets enclave x1, whose cores have all left it.
+#define SKERRY_MONITOR_DESTROY 0xc6005c06UL
+// From an enclave: raises its doorbell in Linux.
+#define SKERRY_MONITOR_RING 0xc6005c07UL
+// "SKERRYM" in little-endian order.
+#define SKERRY_MONITOR_MAGIC 0x4d595252454b53UL
+#define SKERRY_MONITOR_NOT_SUPPORTED 0x1UL
+#define SKERRY_MONITOR_INVALID 0x2UL
+// The caller may not do that, or may not have that memory.
+#define SKERRY_MONITOR_DENIED 0x3UL
+// The core is on, or the enclave still has cores.
+#define SKERRY_MONITOR_BUSY 0x4UL
+#define SKERRY_MONITOR_NO_ROOM 0x6UL
 
 #endif

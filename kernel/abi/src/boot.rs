@@ -4,9 +4,13 @@
 //! `Control` area at `CONTROL_OFFSET`. Everything else in every block is zero.
 //!
 //! It then starts one core at the image's first byte, in kernel mode with interrupts masked and no
-//! stack. Physical addresses of the first block are valid as they are: on x86-64 the core is in long
-//! mode on a four-level identity map, with the local APIC untouched since INIT. The first argument
-//! register holds the block's address, and the second the core's index in the enclave, from 0.
+//! stack. Physical addresses of the first block are valid as they are. Cores have an index, from 0.
+//!
+//! - On x86-64 the core is in long mode on a four-level identity map, with the local APIC untouched
+//!   since INIT. `rdi` holds the block's address, and `rsi` the index.
+//! - On arm64 the core is as PSCI leaves it: at EL1 or EL2, with its MMU off and the index in `x0`. The
+//!   module has cleaned the image, over all its `memory_size`, to the point of coherency. It has also
+//!   woken the core's redistributor, and enabled there only the doorbell and the virtual timer, in group 1.
 //!
 //! When that core has sent `UP_CORE_READY`, the module sends the other blocks, and then starts the
 //! other cores in the same way. They share a boot stack, so it waits for each to report.
@@ -33,6 +37,12 @@ abi! {
         X86_DOORBELL_VECTOR = 0xf0;
         /// In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
         PLATFORM_X2APIC = 1;
+        /// The arm64 SGI that the module sends to a core after it has queued a message.
+        ARM64_DOORBELL_SGI = 0;
+        /// In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
+        PLATFORM_MONITOR = 2;
+        /// In `Control.platform_flags`: PSCI is called with `hvc`, not `smc`.
+        PLATFORM_PSCI_HVC = 4;
     }
 
     /// The start of a co-kernel image.
@@ -93,9 +103,12 @@ abi! {
         /// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
         timer_hz: u64,
         platform_flags: u64,
-        /// The physical address of the interrupt controller's registers.
+        /// The physical address of the local APIC, or of the GIC's distributor.
         interrupt_controller: u64,
+        /// On arm64, `AT_HWCAP` and `AT_HWCAP2` as Linux gives them.
+        capabilities: u64[2],
         /// The doorbell into Linux. On x86-64: the vector, with the APIC id in the upper half.
+        /// On arm64: the interrupt id of an SPI.
         /// Linux may move the interrupt, so the co-kernel reads this for every ring.
         doorbell: AtomicU64,
         /// Entropy from Linux, for this enclave alone.
@@ -105,7 +118,8 @@ abi! {
         filter: FilterInstruction[MAX_FILTER_LENGTH],
         /// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
         panicked: AtomicU32,
-        reserved: u32,
+        /// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+        stopping: AtomicU32,
         reason: AtomicU8[REASON_SIZE],
         /// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
         kernel_bytes: AtomicU64,

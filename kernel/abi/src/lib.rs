@@ -12,6 +12,7 @@ pub mod schema;
 pub mod boot;
 pub mod device;
 pub mod message;
+pub mod monitor;
 pub mod proxy;
 
 abi! {
