@@ -4,8 +4,10 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 cd "$here/../.."
 
-# shellcheck source=kernel/cokernel/target.sh
-. "$here/target.sh" amd64
-cargo_for_target clippy --quiet --features image,faults -- --deny warnings
+for architecture in amd64 arm64; do
+    # shellcheck source=kernel/cokernel/target.sh
+    . "$here/target.sh" "$architecture"
+    cargo_for_target clippy --quiet --features image,faults -- --deny warnings
+done
 cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
 cargo fmt --all --check

@@ -8,8 +8,9 @@ cokernel=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 case $1 in
 amd64) target=x86_64-unknown-none prefix=x86_64-linux-gnu- ;;
+arm64) target=aarch64-unknown-none-softfloat prefix=aarch64-linux-gnu- ;;
 *)
-    echo "The co-kernel has no port to '$1'. Use amd64." >&2
+    echo "The co-kernel has no port to '$1'. Use amd64 or arm64." >&2
     exit 2
     ;;
 esac

@@ -1,4 +1,8 @@
 /* One read-only segment with no relocations. The clock page lies just below it. */
+/* The entry point tells the kernel where signal handlers return, on architectures that need it. */
+ENTRY(signal_return)
+PROVIDE(signal_return = 0);
+
 PHDRS {
     code PT_LOAD FLAGS(5) FILEHDR PHDRS;
     dynamic PT_DYNAMIC FLAGS(4);

@@ -25,7 +25,7 @@ impl<T> SpinLock<T> {
     pub fn lock(&self) -> Guard<'_, T> {
         while self.locked.swap(true, Acquire) {
             while self.locked.load(Relaxed) {
-                core::hint::spin_loop();
+                crate::arch::relax();
             }
         }
         Guard { lock: self, not_send: PhantomData }

@@ -7,13 +7,14 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arch;
-pub use crate::arch::{Context, set_thread_pointer};
+pub use crate::arch::Context;
 use crate::memory::{Access, Translation};
 
 /// Why a thread left user mode.
 #[derive(Clone, Copy, Debug)]
 pub enum Trap {
     Call,
+    /// An interrupt, or something else that the machine has served itself.
     Interrupt,
     PageFault {
         address: u64,
@@ -47,11 +48,11 @@ pub struct ExtendedState {
 }
 
 impl ExtendedState {
-    /// The state in which a program starts.
+    /// The state of a thread that has no program yet.
     pub fn initial() -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self {
-            registers: arch::ExtendedRegisters::initial(),
+            registers: arch::ExtendedRegisters::initial(|| 0),
             id: NEXT_ID.fetch_add(1, Relaxed),
             last_core: None,
         }
@@ -67,9 +68,9 @@ impl ExtendedState {
         state
     }
 
-    /// Gives the running thread the initial state.
-    pub fn reset_running() {
-        arch::ExtendedRegisters::initial().load();
+    /// Gives the running thread the state in which a program starts, with new keys if the CPU has any.
+    pub fn reset_running(random: impl FnMut() -> u64) {
+        arch::ExtendedRegisters::initial(random).load();
     }
 
     pub fn load(&mut self) {

@@ -101,7 +101,7 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         set_tid_address => threads::set_tid_address(caller, a),
         set_robust_list => threads::set_robust_list(caller, a, b),
         get_robust_list => threads::get_robust_list(caller, a, b, c).await,
-        arch_prctl => threads::architecture_call(caller, args).await,
+        arch_prctl => threads::conclude(caller, arch::architecture_call(args)).await,
         futex => self::futex::futex(caller, args).await,
 
         getpid => Ok(caller.process().pid.into()),

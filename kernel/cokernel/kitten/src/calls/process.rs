@@ -7,9 +7,10 @@ use linux_raw_sys::prctl::*;
 use linux_raw_sys::ptrace::{
     SECCOMP_MODE_FILTER, SECCOMP_MODE_STRICT, SECCOMP_SET_MODE_FILTER, SECCOMP_SET_MODE_STRICT,
 };
+use skerry_machine::arch;
 use skerry_machine::memory::usage;
 
-use super::{Args, lacking, seccomp};
+use super::{Args, lacking, seccomp, threads};
 use crate::caller::Caller;
 use crate::errno::{EINVAL, EPERM, RESTART, Result, require};
 use crate::host::linux;
@@ -48,6 +49,9 @@ pub async fn is_capable(caller: &Caller, capability: u32) -> Result<bool> {
 /// `prctl`. An option that is not named here could concern memory or CPUs, and is refused.
 pub async fn control(caller: &mut Caller, args: Args) -> Result {
     let [option, value, rest @ .., _] = args;
+    if let Some(outcome) = arch::architecture_control(option as u32, value) {
+        return threads::conclude(caller, outcome).await;
+    }
     match option as u32 {
         PR_GET_SECCOMP => Ok(if caller.filters.is_empty() { 0 } else { SECCOMP_MODE_FILTER.into() }),
         PR_SET_SECCOMP => match value as u32 {

@@ -3,11 +3,11 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
-use skerry_machine::arch::{self, ArchitectureCall};
+use skerry_machine::arch::ArchitectureCall;
 use skerry_machine::user::{CloneArguments, ExtendedState};
 use zerocopy::IntoBytes;
 
-use super::{Args, lacking};
+use super::lacking;
 use crate::caller::Caller;
 use crate::errno::{E2BIG, EAGAIN, EINVAL, ENOSYS, EPERM, NO_RESULT, Result, require};
 use crate::memory::{PAGE_SIZE, ensure_kernel_memory};
@@ -125,9 +125,9 @@ pub async fn get_robust_list(caller: &Caller, id: u64, head: u64, size: u64) -> 
     caller.space.write(head, thread.robust_list.load(Relaxed)).await.map(|()| 0)
 }
 
-pub async fn architecture_call(caller: &Caller, args: Args) -> Result {
-    match arch::architecture_call(args) {
-        ArchitectureCall::Done => Ok(0),
+pub async fn conclude(caller: &Caller, outcome: ArchitectureCall) -> Result {
+    match outcome {
+        ArchitectureCall::Value(value) => Ok(value),
         ArchitectureCall::Store { address, value } => caller.space.write(address, value).await.map(|()| 0),
         ArchitectureCall::NotPermitted => Err(EPERM),
         ArchitectureCall::Invalid => Err(EINVAL),

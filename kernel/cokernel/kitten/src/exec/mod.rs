@@ -140,7 +140,7 @@ impl Caller {
         self.process().apply_limits();
         (self.space, self.context) = (program.space, program.context);
         (self.signal_stack, self.clear_on_exit) = (SignalStack::default(), 0);
-        ExtendedState::reset_running();
+        ExtendedState::reset_running(random::next);
         let [arguments, environment, end] = program.strings;
         let file = program.file.file.unwrap_or_default();
         crate::host::tell(self.for_twin(UP_DESCRIBE, [file, arguments, environment, end]));

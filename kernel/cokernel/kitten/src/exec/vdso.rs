@@ -12,6 +12,9 @@ use crate::memory::{Access, AddressSpace, Backing, Object, PAGE_SIZE, Place, Reg
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/vdso.so"));
 
+/// Where an ELF header holds the entry point.
+const ENTRY_FIELD: usize = 24;
+
 fn build() -> core::result::Result<Arc<Object>, OutOfMemory> {
     let mut pages = Vec::from([link::clock_frame()]);
     for bytes in IMAGE.chunks(PAGE_SIZE as usize) {
@@ -36,5 +39,7 @@ pub fn map(space: &AddressSpace) -> Result {
         ..Region::anonymous(access)
     })?;
     space.protect(clock_page..clock_page + PAGE_SIZE, Access::READ)?;
+    let entry = u64::from_le_bytes(*IMAGE[ENTRY_FIELD..].first_chunk().expect("the vDSO has a header"));
+    space.signal_return = if entry == 0 { 0 } else { clock_page + PAGE_SIZE + entry };
     Ok(clock_page + PAGE_SIZE)
 }

@@ -71,6 +71,8 @@ pub struct Space {
     pub limits: SpaceLimits,
     /// Cleared by `PR_SET_THP_DISABLE`.
     pub large_pages: bool,
+    /// Where a signal handler returns, if its action does not say.
+    pub signal_return: u64,
     mirrors: Vec<mirror::Mirror>,
 }
 
@@ -88,6 +90,7 @@ impl AddressSpace {
             heap: 0..0,
             limits: SpaceLimits { stack: UNLIMITED, total: UNLIMITED, data: UNLIMITED },
             large_pages: true,
+            signal_return: 0,
             mirrors: Vec::new(),
         };
         Ok(Arc::new(Self { translation: space.table.translation().clone(), space: SpinLock::new(space) }))

@@ -80,7 +80,7 @@ impl Caller {
             signal: info.signal() as u8,
             info: info.expanded(),
             handler: action.handler,
-            restorer: action.restorer,
+            restorer: if action.has(SA_RESTORER) { action.restorer } else { self.space.lock().signal_return },
             stack_top: if switches {
                 stack.base.wrapping_add(stack.size)
             } else {

@@ -96,7 +96,7 @@ impl Translation {
         }
         for cpu in self.cores() {
             while cpu.stale_tlb.load(Acquire) && cpu.in_user_mode.load(Acquire) {
-                core::hint::spin_loop();
+                arch::relax();
             }
         }
     }

@@ -114,6 +114,7 @@ pub fn hardware_id() -> u64 {
 }
 
 pub fn halt() {}
+pub fn relax() {}
 pub fn send_interrupt(_: u64) {}
 pub fn set_timer(_: Option<u64>) {}
 pub fn prepare_root(_: &[AtomicU64; 512]) {}
@@ -122,7 +123,6 @@ pub fn flush_tlb() {}
 pub fn flush_page(_: u64) {}
 pub fn publish_entries() {}
 pub fn publish_code(_: &Frames) {}
-pub fn set_thread_pointer(_: u64) {}
 
 pub unsafe fn run_user(_: &mut Context) -> Trap {
     panic!("the fake machine has no user mode")
@@ -130,6 +130,10 @@ pub unsafe fn run_user(_: &mut Context) -> Trap {
 
 pub fn architecture_call(_: [u64; 6]) -> ArchitectureCall {
     ArchitectureCall::Invalid
+}
+
+pub fn architecture_control(_: u32, _: u64) -> Option<ArchitectureCall> {
+    None
 }
 
 pub fn auxiliary_vector() -> (&'static str, [u64; 3]) {
@@ -146,7 +150,7 @@ pub struct ExtendedRegisters {
 }
 
 impl ExtendedRegisters {
-    pub fn initial() -> Self {
+    pub fn initial(_: impl FnMut() -> u64) -> Self {
         Self::default()
     }
 

@@ -115,7 +115,7 @@ pub struct ExtendedRegisters {
 }
 
 impl ExtendedRegisters {
-    pub fn initial() -> Self {
+    pub fn initial(_random: impl FnMut() -> u64) -> Self {
         Self { vector: VectorState::initial(), thread_pointer: 0, gs_base: 0 }
     }
 
@@ -136,7 +136,7 @@ impl ExtendedRegisters {
     }
 }
 
-pub fn set_thread_pointer(pointer: u64) {
+fn set_thread_pointer(pointer: u64) {
     let canonical = ((pointer << 16) as i64 >> 16) as u64;
     // SAFETY: the address is canonical, and the kernel does not use FS.
     unsafe { asm!("wrfsbase {}", in(reg) canonical, options(nomem, nostack)) };
@@ -157,7 +157,7 @@ pub fn architecture_call([operation, argument, ..]: [u64; 6]) -> ArchitectureCal
         SET_FS | SET_GS => {
             // SAFETY: the address is canonical, and the kernel uses neither register.
             unsafe { write_msr(register, argument) };
-            ArchitectureCall::Done
+            ArchitectureCall::Value(0)
         }
         // SAFETY: both registers exist.
         GET_FS | GET_GS => {
@@ -168,6 +168,11 @@ pub fn architecture_call([operation, argument, ..]: [u64; 6]) -> ArchitectureCal
         }
         _ => ArchitectureCall::Invalid,
     }
+}
+
+/// No option of `prctl` that is particular to x86-64 is offered.
+pub fn architecture_control(_option: u32, _value: u64) -> Option<ArchitectureCall> {
+    None
 }
 
 /// The name for `AT_PLATFORM`, and the values of `AT_HWCAP`, `AT_HWCAP2` and `AT_MINSIGSTKSZ`.

@@ -14,7 +14,7 @@ use core::arch::{asm, global_asm};
 pub(crate) use apic::{hardware_id, ring_linux, send_interrupt, set_timer};
 pub use context::{Context, clone_arguments};
 pub(crate) use extended::ExtendedRegisters;
-pub use extended::{architecture_call, auxiliary_vector, set_thread_pointer};
+pub use extended::{architecture_call, architecture_control, auxiliary_vector};
 pub(crate) use paging::{DIRECT_MAP, IMAGE_MAP, entry, flush_page, flush_tlb, load_root, prepare_root};
 pub(crate) use paging::{publish_code, publish_entries, use_kernel_tables};
 pub(crate) use setup::{catch_faults, start_core, this_cpu};
@@ -49,6 +49,11 @@ pub(crate) fn halt() {
     // SAFETY: the handler of an interrupt in the kernel changes no register. `sti` takes effect after the
     // next instruction, so none is lost before `hlt`.
     unsafe { asm!("sti", "hlt", "cli") };
+}
+
+#[inline]
+pub(crate) fn relax() {
+    core::hint::spin_loop();
 }
 
 pub(crate) fn stop() {

@@ -1,0 +1,4 @@
+LINUX_2.6.39 {
+    global: __kernel_*;
+    local: *;
+};
