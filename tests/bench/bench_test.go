@@ -103,7 +103,7 @@ func (s session) start() {
 	s.node.Load(h.Programs)
 	s.node.Sh(`taskset -ap 3 "$(pidof containerd)"`)
 	command := fmt.Sprintf("ctr --namespace k8s.io run --rm --seccomp --runtime %s %s start probe grant", s.runtime.Shim(), h.Programs.Reference())
-	s.record(warm(s.node.Sh(`taskset 3 "$1" 12 start "$2"`, s.node.Upload("tests/bin/measure"), command), 1), "")
+	s.record(warm(s.node.Sh(`taskset 3 "$1" 10 start "$2"`, s.node.Upload("tests/bin/measure"), command), 1), "")
 }
 
 func (s session) calls() {
@@ -112,18 +112,18 @@ func (s session) calls() {
 }
 
 func (s session) memory() {
-	s.record(warm(s.measure("", "8", "touch", "256"), 1), "")
+	s.record(warm(s.measure("", "6", "touch", "256"), 1), "")
 	// Linux does not spread threads over isolated CPUs by itself.
-	stream := h.Program("stream", "8000000", "8").With(s.twoCores).With("--env OMP_PROC_BIND=true")
+	stream := h.Program("stream", "4000000", "6").With(s.twoCores).With("--env OMP_PROC_BIND=true")
 	r := s.node.Run(s.runtime, stream)
-	h.Equal(s.t, "STREAM's check", r.Stdout, "2 threads, 8000000 elements, 0 wrong\n")
+	h.Equal(s.t, "STREAM's check", r.Stdout, "2 threads, 4000000 elements, 0 wrong\n")
 	s.record(warm(r.Stderr, 4), "")
 }
 
 func (s session) noise() {
 	noisy := s.node.Exec("taskset", "3", "sh", "-c", neighbour)
 	noisy.Await("ready")
-	s.record(s.measure("", "5", "detours", "3"), "")
+	s.record(s.measure("", "5", "detours", "2"), "")
 
 	spinner, cpu := s.node.StartReady(s.runtime, h.Probe("spin").With(s.oneCore)), 3
 	if s.runtime == h.Kitten {

@@ -67,7 +67,7 @@ func (n *Node) Kubectl(args ...string) string {
 
 // PodManifest describes a pod that is never restarted. The spec adds to or replaces the defaults.
 func PodManifest(runtime Runtime, name string, spec Object, containers ...Object) Object {
-	defaults := Object{"restartPolicy": "Never", "terminationGracePeriodSeconds": 2, "containers": containers}
+	defaults := Object{"restartPolicy": "Never", "dnsPolicy": "Default", "terminationGracePeriodSeconds": 2, "containers": containers}
 	if runtime != Runc {
 		defaults["runtimeClassName"] = runtime
 	}

@@ -5,7 +5,6 @@ package pods
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -66,13 +65,13 @@ func TestGrantIsExactWhateverTheNativeLimits(t *testing.T) {
 	h.Equal(t, "grant", grant.Is(2, 3*h.Block), nil)
 	h.Equal(t, "nproc", limited(h.PodContainer("main", "nproc"), "300m", 2, 1).Output("main"), "2\n")
 
-	filler, spinner := limited(probe("hold", "110"), "300m", 1, 1), limited(h.PodContainer("main", "measure", "1", "detours", "3"), "200m", 1, 1)
+	filler, spinner := limited(probe("hold", "110"), "300m", 1, 1), limited(probe("spin"), "200m", 1, 1)
 	filler.AwaitLog("main", "ready")
-	// Under its quota, the spinner would lose 80% of the time.
-	_, rest, _ := strings.Cut(spinner.Output("main"), "detour-share ")
-	share, _, _ := strings.Cut(rest, "\n")
-	if lost := h.Decode[float64](t, share); lost > 65 {
-		t.Errorf("the spinner lost %g%% of its time", lost)
+	spinner.AwaitLog("main", "ready")
+	// Only an interrupt could hold the spinner to its quota.
+	counts := n.Interrupts(2)
+	for _, cpu := range n.Status().Pool.CPUs {
+		h.Equal(t, fmt.Sprint("interrupts on CPU ", cpu), counts[cpu], 0)
 	}
 }
 
