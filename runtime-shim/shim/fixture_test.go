@@ -69,6 +69,14 @@ func (*fakeRunc) Update(context.Context, *task.UpdateTaskRequest) (*emptypb.Empt
 	return &emptypb.Empty{}, nil
 }
 
+func (*fakeRunc) Pids(context.Context, *task.PidsRequest) (*task.PidsResponse, error) {
+	return &task.PidsResponse{}, nil
+}
+
+func (*fakeRunc) State(context.Context, *task.StateRequest) (*task.StateResponse, error) {
+	return &task.StateResponse{Pid: initPID}, nil
+}
+
 func (f *fakeRunc) Kill(context.Context, *task.KillRequest) (*emptypb.Empty, error) {
 	f.exit()
 	return &emptypb.Empty{}, nil

@@ -117,6 +117,20 @@ func (s *service) State(ctx context.Context, r *task.StateRequest) (*task.StateR
 	return response, err
 }
 
+// Pids lists the first process of a stopped container until it is deleted. A containerd that has just
+// restarted discards a task without processes, and its exit status with it.
+func (s *service) Pids(ctx context.Context, r *task.PidsRequest) (*task.PidsResponse, error) {
+	response, err := s.runcService.Pids(ctx, r)
+	if len(response.GetProcesses()) > 0 {
+		return response, err
+	}
+	state, stateErr := s.runcService.State(ctx, &task.StateRequest{ID: r.ID})
+	if stateErr != nil {
+		return response, err
+	}
+	return &task.PidsResponse{Processes: []*tasktypes.ProcessInfo{{Pid: state.Pid}}}, nil
+}
+
 // Delete forgets a container.
 func (s *service) Delete(ctx context.Context, r *task.DeleteRequest) (*task.DeleteResponse, error) {
 	response, err := s.runcService.Delete(ctx, r)

@@ -136,6 +136,16 @@ func TestACrashIsExplained(t *testing.T) {
 	require.Equal(t, written, printed)
 }
 
+func TestAStoppedContainerStillListsAProcess(t *testing.T) {
+	f := newFixture(t)
+	f.mustCreate("run")
+	f.runc.exit()
+	listed, err := f.Pids(t.Context(), &task.PidsRequest{ID: "run"})
+	require.NoError(t, err)
+	require.Len(t, listed.Processes, 1)
+	require.EqualValues(t, initPID, listed.Processes[0].Pid)
+}
+
 func TestExecGoesThroughTheProxy(t *testing.T) {
 	f := newFixture(t)
 	f.mustCreate("run")
