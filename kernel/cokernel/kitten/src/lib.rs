@@ -27,6 +27,8 @@ mod seccomp;
 mod signal;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod time;
 

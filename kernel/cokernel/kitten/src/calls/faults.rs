@@ -11,6 +11,7 @@ pub fn provoke(kind: u64) -> Result {
             core::hint::spin_loop();
         },
         3 => skerry_machine::arch::provoke_fault(),
+        4 => skerry_machine::memory::trespass(),
         _ => {}
     }
     Err(EINVAL)

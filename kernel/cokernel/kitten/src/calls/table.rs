@@ -160,10 +160,7 @@ mod tests {
         let listed: BTreeSet<_> = TABLE.iter().map(|(name, _)| *name).collect();
         let known: BTreeSet<_> =
             X86_64.iter().chain(AARCH64).copied().filter(|name| !name.is_empty()).collect();
-        assert_eq!(
-            listed.symmetric_difference(&known).collect::<Vec<_>>(),
-            [""; 0].iter().collect::<Vec<_>>()
-        );
+        assert_eq!(listed.symmetric_difference(&known).next(), None);
         assert_eq!(listed.len(), TABLE.len());
     }
 }

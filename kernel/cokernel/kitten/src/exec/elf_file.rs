@@ -169,3 +169,62 @@ fn access(segment: &ProgramHeader) -> Access {
     let flags = [(PF_R, Access::READ), (PF_W, Access::WRITE), (PF_X, Access::EXECUTE)];
     flags.into_iter().filter(|(flag, _)| segment.p_flags & flag != 0).map(|(_, access)| access).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+    use crate::testing::{Linux, machine};
+
+    /// A position-independent file with one writable segment: its own 120 bytes, and a page of zeros.
+    fn sample() -> Vec<u8> {
+        let kind = u64::from(ET_DYN) | u64::from(ELF_MACHINE) << 16 | 1 << 32;
+        let header = [0x0001_0102_464c_457f, 0, kind, 0x70, 64, 0, 64 << 32 | 56 << 48, 1];
+        [header.as_bytes(), [1_u64 | 6 << 32, 0, 0, 0, 120, 120 + PAGE_SIZE, PAGE_SIZE].as_bytes()].concat()
+    }
+
+    fn load(
+        linux: &mut Linux,
+        bytes: Vec<u8>,
+    ) -> core::result::Result<(Arc<AddressSpace>, Loaded), &'static str> {
+        let (file, space) = (linux.file(bytes), AddressSpace::new(USER_END).unwrap());
+        let elf = linux.run(ElfFile::open(file)).map_err(|refusal| refusal.reason)?;
+        let loaded = linux.run(elf.load(&space, 0)).or(Err("it does not fit"))?;
+        Ok((space, loaded))
+    }
+
+    #[test]
+    fn maps_the_file_and_zeros_after_it() {
+        let mut linux = machine();
+        let (space, loaded) = load(&mut linux, [sample(), vec![0xff; 64]].concat()).unwrap();
+        assert_eq!([loaded.entry, loaded.headers], [loaded.bias + 0x70, loaded.bias + 64]);
+        assert_eq!(linux.run(space.read(loaded.bias + 112)), Ok([PAGE_SIZE, 0]));
+    }
+
+    #[test]
+    fn says_what_is_wrong() {
+        let mut linux = machine();
+        let mut foreign = sample();
+        foreign[18] ^= 1;
+        for (bytes, refusal) in
+            [(b"echo".to_vec(), NOT_ELF), (foreign, FOREIGN), (sample()[..100].to_vec(), TRUNCATED)]
+        {
+            assert_eq!(load(&mut linux, bytes).err(), Some(refusal.reason));
+        }
+    }
+
+    #[test]
+    fn damaged_files_are_loaded_or_refused_without_a_panic() {
+        let mut linux = machine();
+        let mut random = fastrand::Rng::with_seed(6);
+        let outcomes = (0..5000).map(|_| {
+            let mut bytes = sample();
+            for _ in 0..random.u8(1..4) {
+                bytes[random.usize(16..120)] = [0, 0xff, random.u8(..)][random.usize(..3)];
+            }
+            load(&mut linux, bytes).is_ok()
+        });
+        assert!((100..4900).contains(&outcomes.filter(|loaded| *loaded).count()));
+    }
+}

@@ -1,10 +1,10 @@
 //! The kernel's half of every address space: its image, its stacks, and the grant. Nothing else of the
 //! machine is mapped, so a stray pointer cannot reach Linux or another enclave.
 
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use skerry_abi::BLOCK_SIZE;
-use skerry_abi::boot::IMAGE_OFFSET;
+use skerry_abi::boot::{IMAGE_OFFSET, PLATFORM_MONITOR};
 use spin::Once;
 
 use super::table::{Table, span};
@@ -70,6 +70,21 @@ pub(crate) fn new_stack(core: usize) -> u64 {
         map(address, 0, entry::kernel(frame, DATA, 0));
     }
     top
+}
+
+/// Writes to the nearest memory below the first block that is not ours, for tests of the monitor. Without
+/// a monitor to stop that, it does nothing.
+pub fn trespass() {
+    if link::control().platform_flags & PLATFORM_MONITOR == 0 {
+        return;
+    }
+    let is_ours = |page: &Physical| ROOT.wait().find(page.pointer() as u64).0.load(Relaxed) != 0;
+    let mut below = (0..root().0 / BLOCK_SIZE).rev().map(|block| Physical(block * BLOCK_SIZE));
+    if let Some(page) = below.find(|page| !is_ours(page)) {
+        map(page.pointer() as u64, 0, entry::kernel(page, DATA, 0));
+        // SAFETY: the monitor's stage 2 has no such page, so the write never happens.
+        unsafe { page.pointer().write_volatile(0xff) };
+    }
 }
 
 fn map(address: u64, level: u32, value: u64) {

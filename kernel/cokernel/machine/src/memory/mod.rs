@@ -13,6 +13,8 @@ mod translation;
 use core::ops::Add;
 
 pub use frames::{Contents, Frames, Usage, usage};
+#[cfg(target_os = "none")]
+pub use kernel_space::trespass;
 pub use page_table::{Leaf, PageTable};
 pub use translation::Translation;
 

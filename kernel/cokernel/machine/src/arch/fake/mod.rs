@@ -61,7 +61,7 @@ impl Machine {
     /// Writes to frames as Linux would. The kernel must have named them in a message.
     pub fn write_physical(&self, address: u64, bytes: &[u8]) {
         let block = link::clock_frame().start().0 / BLOCK_SIZE;
-        assert!(address / BLOCK_SIZE == block && (address + bytes.len() as u64 - 1) / BLOCK_SIZE == block);
+        assert!(address / BLOCK_SIZE == block && address % BLOCK_SIZE + bytes.len() as u64 <= BLOCK_SIZE);
         // SAFETY: the range lies in the block.
         unsafe { Physical(address).pointer().copy_from(bytes.as_ptr(), bytes.len()) };
     }
