@@ -159,9 +159,10 @@ pub fn architecture_call([operation, argument, ..]: [u64; 6]) -> ArchitectureCal
             unsafe { write_msr(register, argument) };
             ArchitectureCall::Value(0)
         }
-        // SAFETY: both registers exist.
         GET_FS | GET_GS => {
-            ArchitectureCall::Store { address: argument, value: unsafe { read_msr(register) } }
+            // SAFETY: both registers exist.
+            let value = unsafe { read_msr(register) };
+            ArchitectureCall::Store { address: argument, value }
         }
         GET_SUPPORTED_STATE | GET_PERMITTED_STATE => {
             ArchitectureCall::Store { address: argument, value: layout().features }
