@@ -1,30 +1,42 @@
 # The suites that need an emulated node. The top-level Makefile builds that node first.
 ARCH ?= amd64
 OUT := $(abspath ../build/$(ARCH)/tests)
-# RUN selects tests by a regular expression, as in "make -C tests e2e RUN=Signals".
+# RUN and SKIP select tests by regular expression, as in "make -C tests e2e RUN=Signals".
 RUN ?= .
+SKIP ?=
+SUITES ?= containers pods
+TAGS ?= e2e
 
 SHELL := $(abspath ../scripts/shell.sh)
 export ARCH
 
 # One package at a time, because each boots an emulator.
-GO_TEST := go test -v -p 1 -count 1 -run '$(RUN)'
+GO_TEST := go test -v -p 1 -count 1 -timeout 45m -tags $(TAGS) -run '$(RUN)' -skip '$(SKIP)'
 
-.PHONY: images e2e full bench lint
+.PHONY: programs images e2e kernels full bench lint
 .NOTPARALLEL:
 
-images:
+programs:
+	@programs/musl.sh $(ARCH) $(OUT)/musl
 	@with_progress "Building the test programs" $(MAKE) -C programs -j"$$(nproc)" OUT=$(OUT)
+
+images: programs
+	@GOARCH=$(ARCH) go build -ldflags='-s -w' -o $(OUT)/bin/ ./programs/httpd
 	@images/build.sh $(ARCH) $(OUT)
 
 e2e: images
-	$(GO_TEST) -timeout 20m -tags e2e ./e2e/...
+	$(GO_TEST) $(SUITES:%=./e2e/%)
 
-full: images
-	$(GO_TEST) -timeout 60m -tags e2e,full ./e2e/...
+kernels: programs
+	@images/small-node.sh $(ARCH) $(OUT)
+	@cd .. && go build -ldflags=-w -o build/amd64/bin/ ./runtime-shim/cmd/skerry && update build/amd64/bin/skerry bin/skerry
+	$(GO_TEST) ./e2e/kernels
+
+full:
+	@./full.sh $(SHARDS)
 
 bench: images
-	$(GO_TEST) -timeout 20m -tags e2e ./bench
+	$(GO_TEST) ./bench
 
 lint:
 	clang-format --dry-run --Werror $$(sources '*.[ch]')

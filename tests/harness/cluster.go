@@ -94,12 +94,18 @@ func boot(t testing.TB, flags []string) {
 			time.AfterFunc(time.Until(deadline)-5*time.Second, down)
 		}
 	}
-	args := append([]string{"up", "--arch", Arch()}, flags...)
+	args := append([]string{"up"}, flags...)
+	if !slices.Contains(flags, "--arch") {
+		args = append(args, "--arch", Arch())
+	}
 	if r := startDev(t, nil, 0, args...).waitAtMost(bootPatience); r.Code != 0 {
 		t.Fatalf("skerry dev %s: %v", strings.Join(args, " "), r)
 	}
 	running = &cluster{flags: flags, images: map[Image]bool{}}
 }
+
+// Spoil says that the test ruins the node, so the next one needs another.
+func (*Node) Spoil() { running.spoiled = true }
 
 // diagnose logs the node's last words, and gives up on a cluster that may mislead later tests.
 func (n *Node) diagnose() {
@@ -110,5 +116,5 @@ func (n *Node) diagnose() {
 	if _, sinceBoot, _ := strings.Cut(string(console), nodeconfig.ReadyMessage); strings.TrimSpace(sinceBoot) != "" {
 		n.t.Logf("the console since the boot:%s", sinceBoot)
 	}
-	running.spoiled = true
+	n.Spoil()
 }

@@ -3,6 +3,7 @@ package harness
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +63,31 @@ func Refused(t testing.TB, r Result, phrases ...string) {
 		t.Errorf("not refused: %v", r)
 	}
 	Contains(t, r.Stdout+r.Stderr, phrases...)
+}
+
+// AllPassed expects a successful run of the system-call suite, and shows only what did not pass.
+func AllPassed(t testing.TB, r Result) {
+	t.Helper()
+	if r.Code == 0 && strings.HasSuffix(r.Stdout, " passed, 0 failed\n") {
+		return
+	}
+	rest := slices.DeleteFunc(slices.Collect(strings.Lines(r.Stdout)), func(line string) bool { return strings.HasSuffix(line, " ok\n") })
+	t.Errorf("exit code %d; what did not pass:\n%s%s", r.Code, strings.Join(rest, ""), r.Stderr)
+}
+
+// LoneCases reads the output of "syscalls --list", and returns the exit code of each case that runs alone.
+func LoneCases(t testing.TB, list string) map[string]int {
+	t.Helper()
+	codes := map[string]int{}
+	for line := range strings.Lines(list) {
+		if name, code, alone := strings.Cut(line, " alone "); alone {
+			codes[name] = Decode[int](t, code)
+		}
+	}
+	if len(codes) == 0 {
+		t.Fatalf("no lone case in:\n%s", list)
+	}
+	return codes
 }
 
 // Decode parses JSON.

@@ -71,6 +71,8 @@ const (
 	Panic           = "0x5ce0:1"
 	Hang            = "0x5ce0:2"
 	KernelPageFault = "0x5ce0:3"
+	// WriteOutsideGrant does nothing on a node without the monitor.
+	WriteOutsideGrant = "0x5ce0:4"
 )
 
 // InjectFaults makes the test's enclaves boot the co-kernel that fails on request.

@@ -10,6 +10,7 @@ type Status struct {
 	Pool struct {
 		Cores, MemoryBytes struct{ Total, Free int64 }
 		CPUs               []int
+		LostCores          []struct{ Reason string }
 	}
 	Enclaves []Enclave
 }

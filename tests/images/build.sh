@@ -13,12 +13,8 @@ trap 'rm -rf "$work"' EXIT
 umask 022
 
 extract() {
-	local packages=$1 root=$2 mirror
-	mirror=$(debian_mirror bookworm)
-	[[ -n $mirror ]] || die "apt has no package list for Debian 12; run 'sudo apt-get update'"
-	with_progress "Unpacking $packages" \
-		mmdebstrap --mode=chrootless --variant=extract --architectures="$arch" \
-		--include="$packages" bookworm "$root" "deb $mirror bookworm main"
+	local root=$2
+	unpack_debian "$arch" "$1" "$root"
 	rm -rf "${root:?}"/{dev,etc/apt,usr/share,usr/lib/*/gconv,var}
 	install --directory --mode=1777 "$root/tmp"
 }

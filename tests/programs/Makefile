@@ -1,4 +1,4 @@
-# Builds the test programs into OUT/bin.
+# Builds the C test programs into OUT/bin. musl.sh makes OUT/musl first.
 ARCH ?= amd64
 OUT ?= ../../build/$(ARCH)/tests
 BIN := $(OUT)/bin
@@ -8,15 +8,17 @@ TRIPLET_arm64 := aarch64-linux
 TRIPLET := $(TRIPLET_$(ARCH))
 
 CC_glibc := $(TRIPLET)-gnu-gcc
-# musl's compiler wrapper hides the kernel's headers; search them last.
-CC_musl := $(TRIPLET)-musl-gcc -idirafter /usr/include/$(TRIPLET)-gnu -idirafter /usr/include
+# musl's specs hide the kernel's headers; search them last. gcc's outlined atomics need glibc.
+MUSL_amd64 := -idirafter /usr/include/$(TRIPLET)-gnu -idirafter /usr/include
+MUSL_arm64 := -idirafter /usr/$(TRIPLET)-gnu/include -mno-outline-atomics
+CC_musl := $(CC_glibc) -specs $(OUT)/musl/specs $(MUSL_$(ARCH))
 CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter -Werror -pthread
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
 LIBCS := glibc musl
-PROGRAMS := probe measure stream httpd $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
+PROGRAMS := probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
 
-.PHONY: all $(BIN)/httpd
+.PHONY: all
 all: $(PROGRAMS:%=$(BIN)/%)
 
 $(PROGRAMS:%=$(BIN)/%): | $(BIN)
@@ -32,18 +34,15 @@ $(BIN)/measure: measure/measure.c
 $(BIN)/stream: stream/stream.c
 	$(CC_glibc) $(CFLAGS) -O2 -fopenmp -o $@ $<
 
-$(BIN)/httpd:
-	CGO_ENABLED=0 GOARCH=$(ARCH) go build -ldflags='-s -w' -o $@ ./httpd
-
 define libc_rules
-$(OUT)/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h)
+$(OUT)/objects/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h)
 	mkdir -p $$(@D)
 	$(CC_$(1)) $(CFLAGS) -Isyscalls -c -o $$@ $$<
 
-$(BIN)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
+$(BIN)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 	$(CC_$(1)) $(CFLAGS) -static -o $$@ $$^ -lm
 
-$(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/$(1)/%.o)
+$(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 	$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
 endef
 $(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))

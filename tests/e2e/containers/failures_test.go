@@ -29,7 +29,7 @@ func expectWithin(t *testing.T, limit time.Duration, start time.Time) {
 func expectUsablePool(t *testing.T, n *h.Node) {
 	t.Helper()
 	n.AwaitIdlePool()
-	h.Contains(t, n.Output(h.Kitten, suite("musl-static", "threads/affinity").With("--cpus 2")), "1 passed")
+	h.AllPassed(t, n.Run(h.Kitten, suite("musl-static", "threads/affinity").With("--cpus 2")))
 }
 
 func TestCrashedCoKernelIsReportedAndItsCoresReturn(t *testing.T) {

@@ -19,55 +19,22 @@ func suite(build string, args ...string) h.Container {
 	return h.Program(append([]string{"syscalls-" + build}, args...)...).With("--memory 512m --security-opt seccomp=unconfined")
 }
 
-// listCases returns the cases that share a process, and the exit codes of those that run alone.
-func listCases(t *testing.T, n *h.Node) (shared []string, alone map[string]int) {
-	t.Helper()
-	alone = map[string]int{}
-	for line := range strings.Lines(n.Output(h.Runc, suite("musl-static", "--list"))) {
-		name, code, isAlone := strings.Cut(strings.TrimSpace(line), " alone ")
-		if isAlone {
-			alone[name] = h.Decode[int](t, code)
-		} else {
-			shared = append(shared, name)
-		}
-	}
-	if len(shared) == 0 || len(alone) == 0 {
-		t.Fatalf("the suite lists %d shared and %d lone cases", len(shared), len(alone))
-	}
-	return shared, alone
-}
-
 func runSharedCases(t *testing.T, cores int, builds ...string) {
 	n := node(t)
-	shared, _ := listCases(t, n)
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
 			// A quota would not confine runc's threads to fewer CPUs.
 			size := map[h.Runtime]string{h.Runc: fmt.Sprintf("--cpuset-cpus 0-%d", cores-1), h.Kitten: "--cpus " + strconv.Itoa(cores)}
 			n.UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
-				r := n.Run(runtime, suite(build).With(size[runtime]))
-				if r.Code != 0 || strings.Count(r.Stdout, " ok\n") != len(shared) {
-					t.Errorf("exit code %d; what did not pass:\n%s%s", r.Code, withoutPasses(r.Stdout), r.Stderr)
-				}
+				h.AllPassed(t, n.Run(runtime, suite(build).With(size[runtime])))
 			})
 		})
 	}
 }
 
-func withoutPasses(output string) string {
-	var rest strings.Builder
-	for line := range strings.Lines(output) {
-		if !strings.HasSuffix(line, " ok\n") {
-			rest.WriteString(line)
-		}
-	}
-	return rest.String()
-}
-
 func runLoneCases(t *testing.T, build string) {
 	n := node(t)
-	_, alone := listCases(t, n)
-	for name, code := range alone {
+	for name, code := range h.LoneCases(t, n.Output(h.Runc, suite(build, "--list"))) {
 		t.Run(strings.ReplaceAll(name, "/", "."), func(t *testing.T) {
 			n.SameAsRunc(t, suite(build, name).With("--cpus 2"), func(t *testing.T, r h.Result) {
 				if r.Code != code {

@@ -14,7 +14,9 @@ import (
 
 // post sends a body from the cluster's network, where pod addresses are routable.
 func post(n *h.Node, url, body string) *h.Process {
-	return n.Dev("host", "--", h.Built("base/bin/busybox"), "wget", "-q", "-Y", "off", "-O", "-", "--post-data", body, url)
+	// A build for another architecture keeps this machine's BusyBox under a second name.
+	base := map[string]string{"amd64": "base", "arm64": "base-amd64"}[h.Arch()]
+	return n.Dev("host", "--", h.Built(base+"/bin/busybox"), "wget", "-q", "-Y", "off", "-O", "-", "--post-data", body, url)
 }
 
 func TestGoServerAnswersOnThePodsAddress(t *testing.T) {

@@ -1,5 +1,6 @@
 /* Probes of streams, signals, exits and single calls. */
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
@@ -120,5 +121,11 @@ int probe_grant(char **arguments)
 	require(!sched_getaffinity(0, sizeof(cores), &cores), "sched_getaffinity");
 	printf("{\"kernel\": \"%s\", \"cores\": %d, \"memoryBytes\": %lu}\n", names.version,
 	       CPU_COUNT(&cores), system.totalram * system.mem_unit);
+	return 0;
+}
+
+int probe_features(char **arguments)
+{
+	printf("[%lu, %lu]\n", getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
 	return 0;
 }

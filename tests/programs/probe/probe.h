@@ -32,6 +32,7 @@ int probe_spin(char **arguments);
 int probe_segfault(char **arguments);
 int probe_call(char **arguments);
 int probe_grant(char **arguments);
+int probe_features(char **arguments);
 
 int probe_hold(char **arguments);
 int probe_exhaust(char **arguments);

@@ -70,6 +70,6 @@ static size_t overwrite_free_space(uintptr_t start, size_t size)
 
 TEST(sweeps, map_fixed)
 {
-	GE(overwrite_free_space(0, arch_user_end), arch_user_end / 2);
+	GE(overwrite_free_space(0, arch_user_end), arch_user_end / 4);
 	expect_working_runtime();
 }

@@ -199,7 +199,7 @@ static void *expect_nobody(void *unused)
 {
 	pthread_barrier_wait(&dropped);
 	EQ(syscall(SYS_geteuid), 65534);
-	FAILS(open("/root-only", O_RDONLY), EACCES);
+	FAILS(open("/tmp/root-only", O_RDONLY), EACCES);
 	return NULL;
 }
 
@@ -208,7 +208,7 @@ TEST_ALONE(threads, old_and_new_ones_follow_setuid, 0)
 	pthread_t earlier;
 
 	EQ(getpid(), 1);
-	close(OK(open("/root-only", O_CREAT | O_WRONLY, 0600)));
+	close(OK(open("/tmp/root-only", O_CREAT | O_WRONLY, 0600)));
 	pthread_barrier_init(&dropped, NULL, 2);
 	earlier = spawn(expect_nobody, NULL);
 	OK(setuid(65534));

@@ -1,0 +1,60 @@
+#!/bin/bash
+# Usage: full.sh [SHARD...]
+# Runs the long suites. With no shard named, it runs those that have not yet passed on these very
+# sources, so an interrupted run resumes. A named shard always runs.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../scripts/lib.sh"
+cd "$SKERRY_ROOT"
+
+shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles} mixed)
+
+suite() {
+	make test-parts ARCH="$1"
+	make -C tests e2e ARCH="$1" TAGS=e2e,full SUITES="$2" "${@:3}"
+}
+
+run_shard() {
+	local arch=${1%-*}
+	case $1 in
+	*-containers) suite "$arch" containers SKIP=HundredCycles ;;
+	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
+	*-pods) suite "$arch" pods ;;
+	*-kernels)
+		make kernels ARCH="$arch"
+		make -C tests kernels ARCH="$arch"
+		;;
+	mixed)
+		make build ARCH=arm64
+		suite amd64 mixed
+		;;
+	esac
+}
+
+for shard; do
+	[[ " ${shards[*]} " == *" $shard "* ]] || die "there is no shard '$shard'; choose among: ${shards[*]}"
+done
+
+key=$(find . \( -name .git -o -name bin -o -name build -o -name target -o -name '*.md' \) -prune -o -type f -print0 |
+	sort --zero-terminated | xargs --null sha256sum | content_key -)
+passed=build/test-full/$key
+mkdir -p "$passed"
+failed=()
+for shard in "${@:-${shards[@]}}"; do
+	if (($# == 0)) && [[ -e $passed/$shard ]]; then
+		say "Shard $shard has passed already"
+		continue
+	fi
+	say "Shard $shard"
+	rm -f "$passed/$shard"
+	# In an "if", the shell would carry on after a failed step of the shard.
+	set +e
+	(
+		set -e
+		run_shard "$shard"
+		touch "$passed/$shard"
+	)
+	set -e
+	[[ -e $passed/$shard ]] || failed+=("$shard")
+done
+((${#failed[@]} == 0)) || die "these shards failed: ${failed[*]}"

@@ -1,0 +1,24 @@
+#!/bin/sh
+# The first process of the small node: the module, the pool and the door, but no container runtime.
+set -eu
+trap 'echo "init: boot failed"' EXIT
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t ext4 /dev/vdb /var
+mkdir -p /var/tmp /dev/.skerry /dev/shm
+chmod 1777 /var/tmp
+# On a disk, so that O_DIRECT really pins.
+mount --bind /var/tmp /tmp
+mount -t tmpfs tmpfs /dev/shm
+echo 1048576 >/proc/sys/vm/max_map_count
+
+ip link set lo up
+ip link set eth0 up
+ip address add "$(sed -n 's/^ *address: //p' /var/config/node.yaml)" dev eth0
+
+insmod /usr/lib/skerry/skerry.ko
+skerry pool reserve --cores 2 --memory 1GiB
+echo "init: the node is ready"
+exec door /var/config/door.token

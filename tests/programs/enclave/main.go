@@ -1,0 +1,145 @@
+// Command enclave runs a program as PID 1 in an enclave, or on Linux for comparison. It stands in
+// for containerd and the shim on the small node, which has neither. SIGTERM kills the program.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"skerry.io/skerry/runtime-shim/abi"
+	"skerry.io/skerry/runtime-shim/handoff"
+	"skerry.io/skerry/runtime-shim/pool"
+)
+
+// Where the proxy looks for the shim.
+const socketPath = "/dev/.skerry/socket"
+
+var (
+	onLinux   = flag.Bool("linux", false, "run on Linux")
+	cores     = flag.Int("cores", 1, "cores of the enclave")
+	blocks    = flag.Int("blocks", 2, "memory blocks of the enclave")
+	imagePath = flag.String("image", pool.ImagePath, "the co-kernel")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
+	run := runInEnclave
+	if *onLinux {
+		run = runOnLinux
+	}
+	err := run(ctx, flag.Args())
+	stop()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+			os.Exit(128 + int(status.Signal()))
+		}
+		os.Exit(exit.ExitCode())
+	} else if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func asInit(ctx context.Context, program string, args []string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, args...)
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	return command
+}
+
+func runOnLinux(ctx context.Context, args []string) error {
+	return asInit(ctx, args[0], args[1:]).Run()
+}
+
+func runInEnclave(ctx context.Context, args []string) error {
+	p, err := pool.Open(pool.DevicePath)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	enclave, err := boot(p)
+	if err != nil {
+		return err
+	}
+	err = runProxy(ctx, enclave, args)
+	info, infoErr := enclave.Info()
+	if infoErr == nil && info.State == abi.EnclaveCrashed {
+		log.Printf("the enclave crashed: %s", info.Reason[:max(0, slices.Index(info.Reason[:], 0))])
+	}
+	return errors.Join(err, infoErr, release(p, enclave))
+}
+
+func boot(p pool.Pool) (pool.Enclave, error) {
+	image, err := pool.ReadImage(*imagePath)
+	if err != nil {
+		return nil, err
+	}
+	state, err := p.State()
+	if err != nil {
+		return nil, err
+	}
+	request := pool.Request{Name: fmt.Sprint("run-", os.Getpid()), Image: image}
+	request.Nodes = make([]uint32, *blocks)
+	for _, core := range state.Cores {
+		if core.State == abi.ResourceFree && len(request.CPUs) < *cores {
+			request.CPUs = append(request.CPUs, core.CPU)
+		}
+	}
+	if len(request.CPUs) < *cores {
+		return nil, fmt.Errorf("only %d cores are free", len(request.CPUs))
+	}
+	return p.Create(request)
+}
+
+func runProxy(ctx context.Context, enclave pool.Enclave, args []string) error {
+	// An earlier run's proxy has connected by now.
+	_ = os.Remove(socketPath)
+	server, err := handoff.Listen(socketPath)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	go server.Serve(enclave.NewProcess)
+	proxy := asInit(ctx, pool.ProxyPath, args)
+	err = server.Admit(func() (int, error) {
+		if err := proxy.Start(); err != nil {
+			return 0, err
+		}
+		return proxy.Process.Pid, nil
+	})
+	if err != nil {
+		return err
+	}
+	return proxy.Wait()
+}
+
+// release ends the enclave, and says how long its cores took to come back or to be given up.
+func release(p pool.Pool, enclave pool.Enclave) error {
+	start := time.Now()
+	if err := enclave.Close(); err != nil {
+		return err
+	}
+	for {
+		state, err := p.State()
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(state.Cores, func(c abi.CoreInfo) bool { return c.State == abi.ResourceReturning }) {
+			log.Printf("released in %s", time.Since(start))
+			return nil
+		}
+		if err := p.Wait(context.Background()); err != nil {
+			return err
+		}
+	}
+}
