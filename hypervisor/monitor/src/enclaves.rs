@@ -1,0 +1,185 @@
+//! The calls with which Linux manages enclaves. `skerry_abi::monitor` states their contract.
+//!
+//! An enclave's stage 2 is the only record of the blocks that it holds.
+
+use skerry_abi::monitor::*;
+use skerry_abi::{ABI_VERSION, BLOCK_SIZE};
+use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PENDING, SUCCESS};
+
+use crate::arch::{Hardware, Stage2};
+use crate::cores::{Launch, World};
+use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
+use crate::tables::{Access, NoRoom, Pool, Tables};
+
+const SPIS: core::ops::Range<u64> = 32..1020;
+
+/// One of the ABI's failures.
+pub(crate) struct Refusal(pub u64);
+
+impl From<NoRoom> for Refusal {
+    fn from(_: NoRoom) -> Self {
+        Self(MONITOR_NO_ROOM)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Violation {
+    pub syndrome: u64,
+    pub address: u64,
+    pub pc: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Life {
+    Running,
+    Recalled,
+    Stopped(Violation),
+}
+
+struct Enclave {
+    vmid: u8,
+    doorbell: u32,
+    tables: Tables,
+    life: Life,
+}
+
+impl Enclave {
+    fn world(&self) -> World {
+        World::Enclave { vmid: self.vmid, doorbell: self.doorbell }
+    }
+
+    fn stage2(&self) -> Stage2 {
+        Stage2 { root: self.tables.root(), vmid: self.vmid }
+    }
+
+    /// Empties the stage 2, unless the enclave has ended already. Returns whether it did.
+    fn end(&mut self, life: Life, pool: &Pool, hardware: &impl Hardware) -> bool {
+        let running = matches!(self.life, Life::Running);
+        if running {
+            self.life = life;
+            self.tables.withdraw(pool);
+            hardware.flush(self.stage2());
+        }
+        running
+    }
+}
+
+/// Indexed by VMID. Every CPU has at least 8 bits of those.
+pub(crate) struct Enclaves([Option<Enclave>; 256]);
+
+impl Enclaves {
+    pub fn new() -> Self {
+        Self([const { None }; 256])
+    }
+
+    fn find(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
+        self.0.get_mut(vmid as usize).and_then(Option::as_mut).ok_or(Refusal(MONITOR_INVALID))
+    }
+
+    fn find_running(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
+        let enclave = self.find(vmid)?;
+        require(matches!(enclave.life, Life::Running), MONITOR_DENIED)?;
+        Ok(enclave)
+    }
+}
+
+fn require(condition: bool, failure: u64) -> Result<(), Refusal> {
+    if condition { Ok(()) } else { Err(Refusal(failure)) }
+}
+
+impl<H: Hardware> Monitor<H> {
+    /// Serves one of the monitor's own calls for Linux.
+    pub(crate) fn manage(&self, function: u64, [x1, x2, x3, x4]: [u64; 4]) -> Result<[u64; 4], Refusal> {
+        let state = &mut *self.state.lock();
+        match function {
+            MONITOR_PROBE => return Ok([MONITOR_MAGIC, ABI_VERSION, 0, 0]),
+            MONITOR_CREATE => return Ok([self.create(state, x1, x2)?.into(), 0, 0, 0]),
+            MONITOR_GRANT => self.grant(state, x1, x2)?,
+            MONITOR_START => self.start(state, x1, x2, x3, x4)?,
+            MONITOR_RECALL => _ = state.enclaves.find(x1)?.end(Life::Recalled, &state.pool, &self.hardware),
+            MONITOR_VIOLATION => {
+                if let Life::Stopped(Violation { syndrome, address, pc }) = state.enclaves.find(x1)?.life {
+                    return Ok([1, syndrome, address, pc]);
+                }
+            }
+            MONITOR_DESTROY => self.destroy(state, x1)?,
+            MONITOR_RING => return Err(Refusal(MONITOR_DENIED)),
+            _ => return Err(Refusal(MONITOR_NOT_SUPPORTED)),
+        }
+        Ok([0; 4])
+    }
+
+    /// Stops an enclave on all its cores and tells Linux. The faults that follow a recall or a first
+    /// violation are how the cores leave, so they are not reported.
+    pub(crate) fn stop(&self, vmid: u8, violation: Violation) {
+        let state = &mut *self.state.lock();
+        let enclave = state.enclaves.0[usize::from(vmid)].as_mut().expect("an enclave outlives its cores");
+        if enclave.end(Life::Stopped(violation), &state.pool, &self.hardware) {
+            self.hardware.ring(enclave.doorbell);
+        }
+    }
+
+    fn create(&self, state: &mut State, doorbell: u64, distributor: u64) -> Result<u8, Refusal> {
+        require(
+            SPIS.contains(&doorbell) && distributor == self.config.platform.distributor,
+            MONITOR_INVALID,
+        )?;
+        let unused = |&vmid: &u8| state.enclaves.0[usize::from(vmid)].is_none();
+        let vmid = (FIRST_ENCLAVE_VMID..=u8::MAX).find(unused).ok_or(NoRoom)?;
+        let tables = Tables::new(&mut state.pool, self.config.address_bits)?;
+        state.enclaves.0[usize::from(vmid)] =
+            Some(Enclave { vmid, doorbell: doorbell as u32, tables, life: Life::Running });
+        Ok(vmid)
+    }
+
+    fn grant(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
+        state.enclaves.find_running(vmid)?;
+        require(start.is_multiple_of(BLOCK_SIZE) && self.is_addressable(start), MONITOR_INVALID)?;
+        let (block, reserved) = (start..start + BLOCK_SIZE, &self.config.reserved);
+        require(self.config.platform.memory.covers(&block), MONITOR_DENIED)?;
+        require(block.end <= reserved.start || reserved.end <= block.start, MONITOR_DENIED)?;
+        let held = state.enclaves.0.iter().flatten().any(|enclave| enclave.tables.holds(&state.pool, start));
+        require(!held, MONITOR_DENIED)?;
+
+        // A block lies within one level 2 table, so a lack of room leaves none of it mapped.
+        state.enclaves.find(vmid)?.tables.map(&mut state.pool, block, Access::STAGE2_ALL)?;
+        self.hardware.publish_entries();
+        Ok(())
+    }
+
+    fn start(
+        &self,
+        state: &mut State,
+        vmid: u64,
+        core: u64,
+        entry: u64,
+        context: u64,
+    ) -> Result<(), Refusal> {
+        let enclave = state.enclaves.find_running(vmid)?;
+        require(entry.is_multiple_of(4) && self.is_addressable(entry), MONITOR_INVALID)?;
+        require(enclave.tables.holds(&state.pool, entry), MONITOR_DENIED)?;
+        let launch = Launch { world: enclave.world(), stage2: enclave.stage2(), entry, context };
+        match self.start_core(&mut state.cores, core, launch) {
+            SUCCESS => Ok(()),
+            ALREADY_ON | ON_PENDING => Err(Refusal(MONITOR_BUSY)),
+            INVALID_PARAMETERS => Err(Refusal(MONITOR_INVALID)),
+            INTERNAL_FAILURE => Err(Refusal(MONITOR_NO_ROOM)),
+            _ => Err(Refusal(MONITOR_DENIED)),
+        }
+    }
+
+    fn destroy(&self, state: &mut State, vmid: u64) -> Result<(), Refusal> {
+        let enclave = state.enclaves.find(vmid)?;
+        require(!state.cores.any_in(enclave.world()), MONITOR_BUSY)?;
+        // The next enclave gets this VMID and these pages, so no TLB may remember either.
+        enclave.end(Life::Recalled, &state.pool, &self.hardware);
+        if let Some(enclave) = state.enclaves.0[vmid as usize].take() {
+            enclave.tables.release(&mut state.pool);
+        }
+        Ok(())
+    }
+
+    fn is_addressable(&self, address: u64) -> bool {
+        address >> self.config.address_bits == 0
+    }
+}
