@@ -11,7 +11,8 @@ arch=$1
 out=$2
 case $arch in
 amd64) kernel_arch=x86 image=bzImage ;;
-*) die "there is no node kernel for $arch yet; use ARCH=amd64" ;;
+arm64) kernel_arch=arm64 image=Image ;;
+*) die "there is no node kernel for $arch; use ARCH=amd64 or ARCH=arm64" ;;
 esac
 
 package=linux-source-6.12
@@ -21,7 +22,7 @@ source_tree=$SKERRY_CACHE/linux/${version%%-*}/source
 build_tree=$SKERRY_CACHE/linux/${version%%-*}/$arch
 fragments=("$SKERRY_ROOT"/distro/kernel/{common,"$arch"}.config)
 kbuild=(make -C "$source_tree" O="$build_tree" ARCH="$kernel_arch" -j"$(nproc)"
-	KBUILD_BUILD_USER=builder KBUILD_BUILD_HOST=localhost)
+	CROSS_COMPILE="$(tool_prefix "$arch")" KBUILD_BUILD_USER=builder KBUILD_BUILD_HOST=localhost)
 unset MAKEFLAGS
 
 unpack() {
