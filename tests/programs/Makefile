@@ -35,7 +35,7 @@ $(BIN)/stream: stream/stream.c
 	$(CC_glibc) $(CFLAGS) -O2 -fopenmp -o $@ $<
 
 define libc_rules
-$(OUT)/objects/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h)
+$(OUT)/objects/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h syscalls/arch/$(ARCH)/*.h syscalls/arch/$(ARCH)/*.def)
 	mkdir -p $$(@D)
 	$(CC_$(1)) $(CFLAGS) -Isyscalls -c -o $$@ $$<
 

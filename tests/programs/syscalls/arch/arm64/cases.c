@@ -1,149 +1,159 @@
-/* Behaviour that only arm64 has. */
-#include <sys/auxv.h>
-#include <sys/prctl.h>
+/* Behaviour that only arm64 has: privileges, registers and signal frames. */
 #include <ucontext.h>
 
+#include "arm64.h"
 #include "test.h"
 
-#define READ(name)                                                \
-	({                                                        \
-		unsigned long value_;                             \
-		__asm__ volatile("mrs %0, " name : "=r"(value_)); \
-		value_;                                           \
-	})
-
+#define FPCR_FLUSH_TO_ZERO (1 << 24)
+#define FPSR_DIVIDED_BY_ZERO (1 << 1)
 #define PSTATE_EL1H 5
-#define FPSIMD_RECORD 0x46508001
-#define SVE_RECORD 0x53564501
+#define SYNDROME_WRITE (1 << 6)
 
-static void execute(void *instruction)
-{
-	static uint32_t *code;
-
-	if (!code)
-		code = (void *)map_anonymous(PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
-	code[0] = (uintptr_t)instruction;
-	code[1] = 0xd65f03c0; /* ret */
-	__builtin___clear_cache(code, code + 2);
-	((void (*)(void *))code)(&(long){0});
-}
-
-/* Runs one instruction, with x0 pointing at a word. Returns the signal that it raised, or 0. */
-static int signal_from(uintptr_t instruction)
-{
-	return fault_of(execute, (void *)instruction).si_signo;
-}
-
-TEST(arm64, hwcap_is_true_to_the_hardware)
-{
-	static const struct {
-		unsigned long capability;
-		uint32_t instruction;
-	} features[] = {
-		{HWCAP_FP, 0x1e602800},      /* fadd d0, d0, d0 */
-		{HWCAP_ASIMD, 0x4e208400},   /* add v0.16b, v0.16b, v0.16b */
-		{HWCAP_AES, 0x4e284800},     /* aese v0.16b, v0.16b */
-		{HWCAP_SHA2, 0x5e282800},    /* sha256su0 v0.4s, v0.4s */
-		{HWCAP_CRC32, 0x1ac04000},   /* crc32b w0, w0, w0 */
-		{HWCAP_ATOMICS, 0xb8210001}, /* ldadd w1, w1, [x0] */
-		{HWCAP_FPHP, 0x1ee02800},    /* fadd h0, h0, h0 */
-		{HWCAP_JSCVT, 0x1e7e0000},   /* fjcvtzs w0, d0 */
-		{HWCAP_LRCPC, 0xb8bfc001},   /* ldapr w1, [x0] */
-		{HWCAP_ASIMDDP, 0x4e809400}, /* sdot v0.4s, v0.16b, v0.16b */
-		{HWCAP_SVE, 0x04bf5020},     /* rdvl x0, 1 */
-		{HWCAP_PACG, 0x9ac03000},    /* pacga x0, x0, x0 */
-		{HWCAP_CPUID, 0xd5380000},   /* mrs x0, midr_el1 */
-	};
-
-	for (int i = 0; i < COUNT(features); i++) {
-		bool offered = getauxval(AT_HWCAP) & features[i].capability;
-
-		if (signal_from(features[i].instruction) != (offered ? 0 : SIGILL))
-			FAIL("capability %#lx is wrongly %s", features[i].capability,
-			     offered ? "set" : "clear");
-	}
-}
-
-TEST(arm64, identification_registers_agree_with_hwcap)
-{
-	EQ((READ("id_aa64pfr0_el1") >> 32 & 0xf) != 0, !!(getauxval(AT_HWCAP) & HWCAP_SVE));
-	EQ((READ("id_aa64isar0_el1") >> 20 & 0xf) != 0, !!(getauxval(AT_HWCAP) & HWCAP_ATOMICS));
-}
+INSTRUCTION(mask_interrupts, "msr daifset, 2")
+INSTRUCTION(read_page_table_base, "mrs x1, ttbr0_el1")
+INSTRUCTION(read_interrupt_id, "mrs x1, icc_iar1_el1")
+INSTRUCTION(stop_timer, "msr cntv_ctl_el0, xzr")
+INSTRUCTION(flush_tlb, "tlbi vmalle1")
+INSTRUCTION(call_monitor, "mov x0, 0\nsmc 0")
+INSTRUCTION(call_hypervisor, "mov x0, 0\nhvc 0")
 
 TEST(arm64, privileged_instructions_fault)
 {
-	EQ(signal_from(0xd50342df), SIGILL); /* msr daifset, 2 */
-	EQ(signal_from(0xd5382000), SIGILL); /* mrs x0, ttbr0_el1 */
-	EQ(signal_from(0xd508871f), SIGILL); /* tlbi vmalle1 */
-	EQ(signal_from(0xd4000002), SIGILL); /* hvc 0 */
-	EQ(signal_from(0xd4000003), SIGILL); /* smc 0 */
-	EQ(signal_from(0xd53be320), SIGILL); /* mrs x0, cntv_ctl_el0 */
+	EQ(fault_of(mask_interrupts, NULL).si_signo, SIGILL);
+	EQ(fault_of(read_page_table_base, NULL).si_signo, SIGILL);
+	EQ(fault_of(read_interrupt_id, NULL).si_signo, SIGILL);
+	EQ(fault_of(stop_timer, NULL).si_signo, SIGILL);
+	EQ(fault_of(flush_tlb, NULL).si_signo, SIGILL);
+	EQ(fault_of(call_monitor, NULL).si_signo, SIGILL);
+	EQ(fault_of(call_hypervisor, NULL).si_signo, SIGILL);
 }
 
-TEST(arm64, counter_and_cache_instructions_work)
+INSTRUCTION(wait_for_interrupt, "wfi")
+
+TEST(arm64, waiting_for_an_interrupt_does_not_stop_the_core)
 {
-	unsigned long start = READ("cntvct_el0");
-	size_t line = 4UL << (READ("dczid_el0") & 0xf);
-	char *page = map_filled(PAGE, 1);
+	EQ(fault_of(wait_for_interrupt, NULL).si_signo, 0);
+}
+
+TEST(arm64, counter_is_readable_and_keeps_time)
+{
+	long start = now();
+	uint64_t first = READ_REGISTER(cntvct_el0);
+	double counted;
 
 	sleep_for(20 * MS);
-	GE(READ("cntvct_el0") - start, READ("cntfrq_el0") / 51);
-	__asm__ volatile("dc zva, %0; dc civac, %0" : : "r"(page) : "memory");
-	CHECK(all_bytes(page, line, 0) && page[line] == 1);
-	OK(munmap(page, PAGE));
+	counted = (double)(READ_REGISTER(cntvct_el0) - first) * SECOND / READ_REGISTER(cntfrq_el0);
+	GE(counted, 19 * MS);
+	LT(counted, now() - start + MS);
 }
 
-TEST(arm64, tagged_pointers_reach_the_same_memory)
+INSTRUCTION(load_exclusive, "ldxr x1, [x0]")
+INSTRUCTION(jump, "br x0")
+
+TEST(arm64, misalignment_is_a_bus_error)
 {
+	static _Alignas(16) char data[32];
+	siginfo_t fault = fault_of(load_exclusive, data + 15);
+
+	EQ(fault.si_signo, SIGBUS);
+	EQ(fault.si_code, BUS_ADRALN);
+	EQ(fault.si_addr, data + 15);
+	EQ(fault_of(jump, (char *)jump + 1).si_signo, SIGBUS);
+}
+
+TEST(arm64, top_byte_of_a_pointer_is_ignored)
+{
+	const uintptr_t tag = 0x5aUL << 56;
 	char *page = map_anonymous(PAGE, PROT_READ | PROT_WRITE);
 
-	write_byte((void *)((uintptr_t)page | 0x5aUL << 56));
-	CHECK(*(volatile char *)page);
+	write_byte((void *)((uintptr_t)page | tag));
+	CHECK(page[0] != 0);
 	OK(munmap(page, PAGE));
+	EQ(fault_of(read_byte, (void *)((uintptr_t)page | tag)).si_addr, page);
 }
 
-static void jump(void *address)
+static void change_control_and_status(int number, siginfo_t *info, void *context)
 {
-	((void (*)(void))address)();
+	__asm__ volatile("msr fpcr, xzr\nmsr fpsr, xzr");
 }
 
-TEST(arm64, misaligned_code_is_a_bus_error)
+static void *keep_control_and_status(void *index)
 {
-	EQ(fault_of(jump, (char *)read_byte + 2).si_signo, SIGBUS);
-}
+	uint64_t control = (long)index % 2 ? FPCR_FLUSH_TO_ZERO : 0;
+	uint64_t status = (long)index % 2 ? 0 : FPSR_DIVIDED_BY_ZERO;
 
-static volatile bool saw_fpsimd;
-static volatile unsigned frame_vector_bytes;
-
-static void read_frame_records(int number, siginfo_t *info, void *context)
-{
-	const uint32_t *record = (void *)((ucontext_t *)context)->uc_mcontext.__reserved;
-
-	/* Each record starts with its kind and its size. */
-	for (; record[0]; record += record[1] / sizeof(*record)) {
-		saw_fpsimd |= record[0] == FPSIMD_RECORD;
-		if (record[0] == SVE_RECORD)
-			frame_vector_bytes = record[2] & 0xffff;
+	__asm__ volatile("msr fpcr, %0\nmsr fpsr, %1" : : "r"(control), "r"(status));
+	for (int i = 0; i < 5; i++) {
+		sleep_for(MS);
+		raise(SIGUSR1);
+		EQ(READ_REGISTER(fpcr), control);
+		EQ(READ_REGISTER(fpsr), status);
 	}
+	return NULL;
 }
 
-TEST(arm64, signal_frame_and_prctl_give_the_vector_length)
+TEST(arm64, floating_point_control_and_status_survive_switches_and_handlers)
 {
-	unsigned long bytes = 0;
-
-	if (getauxval(AT_HWCAP) & HWCAP_SVE) {
-		__asm__ volatile(".arch_extension sve\nrdvl %0, 1" : "=r"(bytes));
-		EQ(prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK, bytes);
-	} else {
-		FAILS(prctl(PR_SVE_GET_VL), EINVAL);
-	}
-	handle(SIGUSR1, read_frame_records, 0);
-	raise(SIGUSR1);
-	CHECK(saw_fpsimd);
-	EQ(frame_vector_bytes, bytes);
+	handle(SIGUSR1, change_control_and_status, 0);
+	run_threads(core_count() + 2, keep_control_and_status);
 }
 
-static void resume_in_the_kernel(int number, siginfo_t *info, void *context)
+/* Signals the calling thread with `value` in v7 and x9, and returns what v7 holds afterwards. */
+static uint64_t signal_holding(uint64_t value)
+{
+	long process = getpid(), thread = thread_id();
+	uint64_t vector, scalar;
+
+	__asm__ volatile("fmov d7, %2\nmov x9, %2\nmov x0, %3\nmov x1, %4\nmov x2, %5\nmov x8, %6\n"
+			 "svc 0\nfmov %0, d7\nmov %1, x9"
+			 : "=r"(vector), "=r"(scalar)
+			 : "r"(value), "r"(process), "r"(thread), "i"(SIGUSR1), "i"(SYS_tgkill)
+			 : "x0", "x1", "x2", "x8", "x9", "v7", "memory");
+	EQ(scalar, value);
+	return vector;
+}
+
+static void increment_saved_vector(int number, siginfo_t *info, void *context)
+{
+	struct fpsimd_context *saved = frame_record(context, FPSIMD_MAGIC);
+
+	saved->vregs[7]++;
+}
+
+TEST(arm64, handler_edits_a_saved_vector)
+{
+	handle(SIGUSR1, increment_saved_vector, 0);
+	EQ(signal_holding(0x1234), 0x1235);
+}
+
+static volatile uint64_t syndrome;
+
+static void note_syndrome(int number, siginfo_t *info, void *context)
+{
+	struct esr_context *saved = frame_record(context, ESR_MAGIC);
+
+	syndrome = saved ? saved->esr : 0;
+	((ucontext_t *)context)->uc_mcontext.pc += 4;
+}
+
+INSTRUCTION(load, "ldr x1, [x0]")
+INSTRUCTION(store, "str x1, [x0]")
+
+TEST(arm64, frame_tells_a_write_from_a_read)
+{
+	handle(SIGSEGV, note_syndrome, 0);
+	store(NULL);
+	CHECK(syndrome & SYNDROME_WRITE);
+	load(NULL);
+	CHECK(syndrome && !(syndrome & SYNDROME_WRITE));
+}
+
+static void spoil_record(int number, siginfo_t *info, void *context)
+{
+	((struct _aarch64_ctx *)frame_record(context, FPSIMD_MAGIC))->size = -16;
+}
+
+static void resume_in_kernel_mode(int number, siginfo_t *info, void *context)
 {
 	((ucontext_t *)context)->uc_mcontext.pstate |= PSTATE_EL1H;
 }
@@ -155,24 +165,8 @@ static void raise_user_signal(void *unused)
 
 TEST(arm64, bad_signal_frame_faults_the_program)
 {
-	handle(SIGUSR1, resume_in_the_kernel, 0);
+	handle(SIGUSR1, spoil_record, 0);
 	EQ(fault_of(raise_user_signal, NULL).si_signo, SIGSEGV);
-}
-
-/* pacia1716 does nothing on a CPU without pointer authentication. */
-static void *sign(void *index)
-{
-	register void *pointer __asm__("x17");
-
-	if (index)
-		pin_to_nth_core((long)index);
-	pointer = read_byte;
-	__asm__ volatile("mov x16, 7; hint 8" : "+r"(pointer) : : "x16");
-	return pointer;
-}
-
-TEST(arm64, threads_share_pointer_authentication_keys)
-{
-	EQ(join(spawn(sign, (void *)1)), sign(NULL));
-	EQ(join(spawn(sign, (void *)2)), sign(NULL));
+	handle(SIGUSR1, resume_in_kernel_mode, 0);
+	EQ(fault_of(raise_user_signal, NULL).si_signo, SIGSEGV);
 }
