@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../scripts/lib.sh"
 cd "$SKERRY_ROOT"
 
-shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles} mixed)
+shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,stock} mixed)
 
 suite() {
 	make test-parts ARCH="$1"
@@ -19,7 +19,7 @@ run_shard() {
 	case $1 in
 	*-containers) suite "$arch" containers SKIP=HundredCycles ;;
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
-	*-pods) suite "$arch" pods ;;
+	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
 	*-kernels)
 		make kernels ARCH="$arch"
 		make -C tests kernels ARCH="$arch"

@@ -3,6 +3,7 @@
 package kernels
 
 import (
+	"strings"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -18,16 +19,24 @@ func underBoth(t *testing.T, n *h.Node, command string, check func(*testing.T, h
 
 func runSuite(t *testing.T, n *h.Node, command string) {
 	t.Helper()
-	underBoth(t, n, command, func(t *testing.T, r h.Result) { h.AllPassed(t, r) })
+	underBoth(t, n, command, func(t *testing.T, r h.Result) {
+		h.AllPassed(t, r)
+		t.Log(strings.Count(r.Stdout, " ok\n"), "cases passed")
+	})
 }
 
 // expectLinuxsFeatures allows the co-kernel to withhold what it does not switch on.
 func expectLinuxsFeatures(t *testing.T, n *h.Node) {
 	t.Helper()
-	const memoryCopy, fp8 = 1 << 43, 0x7fff << 48
+	const (
+		bti, mte  = 1 << 17, 1<<18 | 1<<22
+		sme       = 0xff<<23 | 0x3f<<37 | 0x3f<<57
+		mops, fp8 = 1 << 43, 0x1ff << 48
+	)
 	linux := h.Decode[[2]uint64](t, run(n, "-linux probe features").Output())
 	enclave := h.Decode[[2]uint64](t, run(n, "probe features").Output())
-	h.Equal(t, "AT_HWCAP and AT_HWCAP2", enclave, [2]uint64{linux[0], linux[1] &^ (memoryCopy | fp8)})
+	t.Logf("AT_HWCAP and AT_HWCAP2: %#x on Linux, %#x in an enclave", linux, enclave)
+	h.Equal(t, "AT_HWCAP and AT_HWCAP2", enclave, [2]uint64{linux[0], linux[1] &^ (bti | mte | sme | mops | fp8)})
 }
 
 // This CPU has SVE and pointer authentication.

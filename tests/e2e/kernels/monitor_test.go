@@ -27,6 +27,27 @@ func TestBusyEnclaveCoreTakesNoInterruptAndNoTrap(t *testing.T) {
 	stop(spinner)
 }
 
+func TestEachEnclaveHasItsOwnStage2AndVMID(t *testing.T) {
+	n := node(t)
+	n.AwaitIdlePool()
+	for range 2 {
+		enclave := run(n, "-blocks 1 probe signals")
+		enclave.Await("ready")
+		defer stop(enclave)
+	}
+	cpus := append(n.Status().Pool.CPUs, 0)
+	vmids, tables := map[uint64]bool{}, map[uint64]bool{}
+	for i, value := range n.SystemRegister("VTTBR_EL2", cpus...) {
+		vmid, table := value>>48, value&(1<<48-1)
+		t.Logf("CPU %d has VMID %d and its stage 2 at %#x", cpus[i], vmid, table)
+		vmids[vmid], tables[table] = true, true
+	}
+	h.Equal(t, "distinct VMIDs and tables of two enclaves and Linux", []int{len(vmids), len(tables)}, []int{3, 3})
+	for _, control := range n.SystemRegister("HCR_EL2", cpus...) {
+		h.Equal(t, "HCR_EL2.VM, which turns stage 2 on", control&1, 1)
+	}
+}
+
 func TestWriteOutsideTheGrantIsStoppedAndReported(t *testing.T) {
 	n := node(t)
 	n.AwaitIdlePool()
@@ -56,8 +77,10 @@ func hang(t *testing.T, n *h.Node) h.Result {
 	return stop(hung)
 }
 
-func TestSpinningCoreIsRecalledWithinASecondAndReused(t *testing.T) {
-	n := node(t)
+// expectRecall wants a spinning core back within a second, and able to run the next program.
+func expectRecall(t *testing.T, n *h.Node) {
+	t.Helper()
+	n.AwaitIdlePool()
 	r := hang(t, n)
 	_, text, _ := strings.Cut(r.Stderr, "released in ")
 	took, err := time.ParseDuration(strings.TrimSpace(text))
@@ -68,14 +91,22 @@ func TestSpinningCoreIsRecalledWithinASecondAndReused(t *testing.T) {
 	expectUsablePool(t, n)
 }
 
-// The other tests boot directly, with a device tree.
-func TestMonitorBootsLinuxFromUEFI(t *testing.T) {
-	for firmware, tables := range map[string]string{"uefi": "devicetree/base/cpus", "uefi-acpi": "acpi/tables/APIC"} {
-		t.Run(firmware, func(t *testing.T) {
-			n := node(t, "--firmware", firmware)
-			n.Sh(`ls /sys/firmware/efi "/sys/firmware/$1"; dmesg | grep 'started at EL1'`, tables)
-			hang(t, n)
-			expectUsablePool(t, n)
+func TestMonitorBootsLinuxAtEL1AndRecallsASpinningCore(t *testing.T) {
+	for _, boot := range []struct {
+		name     string
+		flags    []string
+		firmware string
+	}{
+		{"direct", nil, "devicetree/base/cpus"},
+		{"uefi", []string{"--firmware", "uefi"}, "devicetree/base/cpus efi"},
+		{"uefi-acpi", []string{"--firmware", "uefi-acpi"}, "acpi/tables/APIC efi"},
+	} {
+		t.Run(boot.name, func(t *testing.T) {
+			n := node(t, boot.flags...)
+			found := n.Sh(`cd /sys/firmware; echo $(ls -d acpi/tables/APIC devicetree/base/cpus efi 2>/dev/null)`)
+			h.Equal(t, "what Linux got from the firmware", found, boot.firmware)
+			h.Contains(t, n.Sh(`dmesg | grep 'started at'`), "All CPU(s) started at EL1")
+			expectRecall(t, n)
 		})
 	}
 }
@@ -83,6 +114,7 @@ func TestMonitorBootsLinuxFromUEFI(t *testing.T) {
 func TestWithoutTheMonitorAHungCoreIsLostWithAReason(t *testing.T) {
 	n := node(t, "--no-monitor")
 	n.Spoil()
+	h.Contains(t, n.Sh(`dmesg | grep 'started at'`), "All CPU(s) started at EL2")
 	expectUsablePool(t, n)
 	h.Refused(t, provoke(n, h.Panic).Wait(), "the enclave crashed: ")
 	n.AwaitIdlePool()
