@@ -5,7 +5,15 @@
 
 #include <linux/interrupt.h>
 
-#include "skerry.h"
+#include "pool.h"
+
+/* What runs on a grant, as far as an architecture must know it to confine and to stop it. */
+struct skerry_partition {
+	const struct skerry_grant *grant;
+	struct skerry_control *control;
+	/* The hardware's name for it, or 0 if nothing confines it. */
+	u64 id;
+};
 
 /* The ELF machine number that an image must carry. */
 extern const u32 skerry_arch_machine;
@@ -17,12 +25,23 @@ void skerry_arch_cores_exit(void);
 
 /* Notes what parking @cpu will need, while it is still online. */
 void skerry_arch_cpu_prepare(unsigned int cpu);
-/* Stops whatever the offline @cpu runs. Returns 0 only if it is then known to be parked. */
+/* Stops the offline @cpu, after its partition. Returns 0 only if it is then known to be parked. */
 int skerry_arch_cpu_park(unsigned int cpu);
-/* Enters the image in the block at @block on the parked @cpu, as kernel/abi/src/boot.rs says. */
-int skerry_arch_cpu_start(unsigned int cpu, phys_addr_t block, u32 index);
+/* The cause and the fix, for a core that could not be parked. */
+const char *skerry_arch_park_failure(void);
+/* Enters the image in the first block on the parked @cpu, as kernel/abi/src/boot.rs says. */
+int skerry_arch_cpu_start(unsigned int cpu, const struct skerry_partition *partition, u32 index);
 /* Interrupts a co-kernel's @cpu, which then sees all earlier stores. Interrupts are off. */
 void skerry_arch_cpu_interrupt(unsigned int cpu);
+
+/* Readies a partition whose doorbell is set, and whose image will occupy @image_size bytes. */
+int skerry_arch_partition_create(struct skerry_partition *partition, u64 image_size, char *error);
+/* Whether the hardware has stopped it for leaving its grant, and if so why. Slow, but atomic. */
+bool skerry_arch_partition_violated(const struct skerry_partition *partition, char *reason);
+/* Does what its first @cores cores need before they can be parked. */
+void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 cores);
+/* Undoes as much of the creation as was done. Its cores are parked or lost. */
+void skerry_arch_partition_destroy(struct skerry_partition *partition);
 
 int skerry_arch_doorbells_init(void);
 void skerry_arch_doorbells_exit(void);
@@ -32,7 +51,7 @@ void skerry_arch_doorbell_free(int irq, void *context);
 
 /* Measures what skerry_arch_describe() reports. Called once, when the pool is reserved. */
 void skerry_arch_calibrate(void);
-/* Fills in the frequencies, the platform flags and the interrupt controller. */
+/* Fills in the frequencies, the platform flags, the interrupt controller and the capabilities. */
 void skerry_arch_describe(struct skerry_control *control);
 /* Zeroes a page, where possible without filling the caches that running enclaves share. */
 void skerry_arch_wipe_page(void *page);

@@ -44,7 +44,7 @@ int skerry_image_check(struct skerry_create *create, struct skerry_image_header 
 	return 0;
 }
 
-static int load(struct skerry_enclave *enclave, const struct skerry_create *create,
+static int load(struct skerry_enclave *enclave, struct skerry_create *create,
 		const struct skerry_image_header *header)
 {
 	void *block = phys_to_virt(enclave->grant.blocks[0]->info.address);
@@ -69,7 +69,12 @@ static int load(struct skerry_enclave *enclave, const struct skerry_create *crea
 				  BLOCKS_TO_MIB(enclave->grant.block_count));
 	}
 	enclave->doorbell = skerry_arch_doorbell_request(&control->doorbell, skerry_doorbell, enclave);
-	return min(enclave->doorbell, 0);
+	if (enclave->doorbell < 0)
+		return skerry_explain(create->error, enclave->doorbell,
+				      "no interrupt is free for the enclave's doorbell: end another enclave");
+	enclave->partition.grant = &enclave->grant;
+	enclave->partition.control = control;
+	return skerry_arch_partition_create(&enclave->partition, header->memory_size, create->error);
 }
 
 static int start_core(struct skerry_enclave *enclave, u32 index)
@@ -79,7 +84,7 @@ static int start_core(struct skerry_enclave *enclave, u32 index)
 
 	/* Even a core that does not seem to start must be stopped afterwards. */
 	enclave->cores_started++;
-	status = skerry_arch_cpu_start(cpu, enclave->grant.blocks[0]->info.address, index);
+	status = skerry_arch_cpu_start(cpu, &enclave->partition, index);
 	if (!status)
 		status = wait_event_killable_timeout(enclave->wait,
 						     READ_ONCE(enclave->cores_ready) > index ||

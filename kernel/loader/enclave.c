@@ -65,11 +65,13 @@ static void stop_cores(struct skerry_enclave *enclave)
 
 	scoped_guard(spinlock_irq, &enclave->lock)
 		enclave->stopped = true;
+	if (enclave->cores_started)
+		skerry_arch_partition_stop(&enclave->partition, enclave->cores_started);
 	while (enclave->cores_started) {
 		core = enclave->grant.cores[--enclave->cores_started];
 		if (!skerry_arch_cpu_park(core->info.cpu))
 			continue;
-		skerry_core_lose(core, "it did not answer a reset: reboot the node to get it back");
+		skerry_core_lose(core, skerry_arch_park_failure());
 		scoped_guard(spinlock_irq, &enclave->lock)
 			skerry_log_locked(enclave, "CPU %u could not be stopped", core->info.cpu);
 	}
@@ -84,6 +86,7 @@ static void disconnect(struct skerry_enclave *enclave)
 	if (enclave->disconnected)
 		return;
 	enclave->disconnected = true;
+	skerry_arch_partition_destroy(&enclave->partition);
 	if (enclave->doorbell > 0)
 		skerry_arch_doorbell_free(enclave->doorbell, enclave);
 	cancel_delayed_work_sync(&enclave->tick_work);

@@ -15,6 +15,7 @@
 #include <linux/interrupt.h>
 #include <linux/kref.h>
 
+#include "arch.h"
 #include "pool.h"
 
 #define RECORD_LOG_SIZE (2 * SKERRY_LOG_SIZE)
@@ -77,6 +78,7 @@ struct skerry_enclave {
 	/* Serialises booting and stopping, and guards this group. */
 	struct mutex lifecycle;
 	struct skerry_grant grant;
+	struct skerry_partition partition;
 	u32 cores_started;
 	int doorbell;
 	bool disconnected;

@@ -240,8 +240,17 @@ static void up_work(struct work_struct *work)
 	queue_work(skerry_urgent_queue, work);
 }
 
+static void check_violation(struct skerry_enclave *enclave)
+{
+	char reason[SKERRY_REASON_SIZE];
+
+	if (skerry_arch_partition_violated(&enclave->partition, reason))
+		skerry_crash_locked(enclave, "%s", reason);
+}
+
 void skerry_up_drain_locked(struct skerry_enclave *enclave)
 {
+	u64 read_before = enclave->up_read;
 	struct skerry_message message;
 	int budget = INTERRUPT_BUDGET;
 
@@ -254,6 +263,9 @@ void skerry_up_drain_locked(struct skerry_enclave *enclave)
 			queue_work(skerry_urgent_queue, &enclave->up_work);
 		}
 	}
+	/* Asking is too slow for every call. A stopped enclave is silent by the next tick. */
+	if (enclave->up_read == read_before && !enclave->up_deferred)
+		check_violation(enclave);
 }
 
 irqreturn_t skerry_doorbell(int irq, void *context)

@@ -14,8 +14,9 @@ link_address := $(shell sed -n 's/^.define SKERRY_USER_END \(.*\)UL/\1/p' $(abi)
 flags := -std=gnu17 -O2 -Wall -Wextra -Wshadow -Wmissing-prototypes -I. -Iarch/$(ARCH) -I$(dir $(abi)) \
 	-ffreestanding -fPIE -fno-stack-protector -fno-asynchronous-unwind-tables \
 	-nostdlib -static -no-pie -s -Wl,-Ttext-segment=$(link_address),--no-relax,-z,noexecstack
+-include arch/$(ARCH)/flags.mk
 
-$(OUT)/proxy: $(sources) $(headers) Makefile
+$(OUT)/proxy: $(sources) $(headers) $(MAKEFILE_LIST)
 	mkdir -p $(OUT)
 	$(CC) $(flags) $(CFLAGS) -o $@ $(sources)
 

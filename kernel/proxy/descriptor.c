@@ -97,11 +97,7 @@ static long close_around(__u32 fd, const __u64 *arguments)
 
 static bool replaces_second_argument(long number)
 {
-#ifdef __NR_dup2
-	if (number == __NR_dup2)
-		return true;
-#endif
-	return number == __NR_dup3;
+	return number == __NR_dup3 || arch_is_dup2(number);
 }
 
 /* The calls with which programs find, copy and close descriptors that they did not open. */

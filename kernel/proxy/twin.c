@@ -2,6 +2,8 @@
 
 #include "proxy.h"
 
+const long not_started = -(long)SKERRY_CALL_NOT_STARTED;
+
 /*
  * A kick marks the request that it is meant for. One that comes after the call marks a request
  * that is finished, and the module overwrites the mark with the next: so it hits no later call.
@@ -13,8 +15,11 @@ static volatile __u16 *kick_mark(struct skerry_exchange *exchange)
 
 void cancel_own_call(void *context)
 {
+	__u64 *next = arch_resume_address(context);
+
 	*kick_mark(own_exchange()) = 1;
-	arch_cancel_call(context);
+	if (*next >= (__u64)window_start && *next < (__u64)window_end)
+		*next = (__u64)window_cancelled;
 }
 
 static long perform(struct skerry_exchange *exchange)

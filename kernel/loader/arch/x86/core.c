@@ -172,8 +172,15 @@ int skerry_arch_cpu_park(unsigned int cpu)
 	});
 }
 
-int skerry_arch_cpu_start(unsigned int cpu, phys_addr_t block, u32 index)
+const char *skerry_arch_park_failure(void)
 {
+	return "it did not answer a reset: reboot the node to get it back";
+}
+
+int skerry_arch_cpu_start(unsigned int cpu, const struct skerry_partition *partition, u32 index)
+{
+	phys_addr_t block = partition->grant->blocks[0]->info.address;
+
 	guard(mutex)(&trampoline_lock);
 	return map_identically(block, SKERRY_BLOCK_SIZE) ?: reset_with_orders(cpu, (struct orders) {
 		.entry = block + SKERRY_IMAGE_OFFSET,

@@ -6,18 +6,14 @@
 #include <asm/ucontext.h>
 #include <linux/audit.h>
 
-#pragma GCC visibility push(hidden)
-
-/* Shared with entry.S. */
-extern const char window_start[], window_end[], window_cancelled[];
-const long not_started = -(long)SKERRY_CALL_NOT_STARTED;
-
 const __u32 arch_audit_id = AUDIT_ARCH_X86_64;
 
-void arch_cancel_call(void *context)
+bool arch_is_dup2(long number)
 {
-	__u64 *next = &((struct ucontext *)context)->uc_mcontext.rip;
+	return number == __NR_dup2;
+}
 
-	if (*next >= (__u64)window_start && *next < (__u64)window_end)
-		*next = (__u64)window_cancelled;
+__u64 *arch_resume_address(void *context)
+{
+	return &((struct ucontext *)context)->uc_mcontext.rip;
 }

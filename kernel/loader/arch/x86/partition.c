@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Only its own page tables confine a co-kernel here, caches are coherent, and INIT needs no help. */
+
+#include "arch.h"
+
+int skerry_arch_partition_create(struct skerry_partition *partition, u64 image_size, char *error)
+{
+	return 0;
+}
+
+bool skerry_arch_partition_violated(const struct skerry_partition *partition, char *reason)
+{
+	return false;
+}
+
+void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 cores)
+{
+}
+
+void skerry_arch_partition_destroy(struct skerry_partition *partition)
+{
+}
