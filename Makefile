@@ -3,9 +3,17 @@ export ARCH
 OUT := build/$(ARCH)
 KDIR := $(abspath $(OUT)/kernel/kdir)
 
-ifneq ($(ARCH),amd64)
-$(error this version of Skerry has no $(ARCH) node; use ARCH=amd64)
+ifeq ($(ARCH),amd64)
+CROSS_COMPILE :=
+else ifeq ($(ARCH),arm64)
+CROSS_COMPILE := aarch64-linux-gnu-
+HYPERVISOR := monitor
+else
+$(error Skerry has no port to $(ARCH); use ARCH=amd64 or ARCH=arm64)
 endif
+CC := $(CROSS_COMPILE)gcc
+LOADER = $(MAKE) -C kernel/loader KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
+PROXY = $(MAKE) -C kernel/proxy CC=$(CC)
 
 # Every recipe sees the pinned tools.
 SHELL := $(CURDIR)/scripts/shell.sh
@@ -15,9 +23,10 @@ MAKEFLAGS += --no-print-directory
 
 PROGRAMS := containerd runc cni nerdctl
 COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/...
-PARTS := linux base $(PROGRAMS) commands loader proxy cokernel images
+KERNELS := linux loader proxy cokernel $(HYPERVISOR)
+PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands images
 LINTERS := lint-go lint-rust lint-c lint-scripts lint-chart lint-tests
-.PHONY: help setup build demo lint unit test test-full bench clean test-parts $(PARTS) $(LINTERS)
+.PHONY: help setup build demo lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -25,7 +34,7 @@ help: ## List these targets
 setup: ## Install the packages and pinned tools (Debian 12; root or sudo)
 	@scripts/setup.sh
 
-build: setup $(PARTS) ## Build bin/skerry and the node image
+build: setup $(PARTS) ## Build bin/skerry and the node image (ARCH=amd64 or arm64)
 	@say "Assembling $(OUT)/node.img"
 	@distro/image/assemble.sh $(OUT) $(OUT)/node.img
 
@@ -40,9 +49,11 @@ unit: setup ## Run the tests that need no emulator
 
 test: lint unit test-parts ## Run lint, unit and the end-to-end tests, as CI does
 	$(MAKE) -C tests e2e
+	$(MAKE) kernels ARCH=arm64
+	$(MAKE) -C tests kernels ARCH=arm64
 
-test-full: test-parts ## Run the long suites
-	$(MAKE) -C tests full
+test-full: setup ## Run the long suites; SHARDS="NAME..." picks some
+	tests/full.sh $(SHARDS)
 
 bench: test-parts ## Compare kitten with runc on default and on tuned Linux
 	$(MAKE) -C tests bench
@@ -61,36 +72,53 @@ base:
 $(PROGRAMS):
 	@distro/programs/build.sh $@ $(ARCH) $(OUT)/programs/$@
 
+# conda-forge has a kubelet for amd64 only, and building one takes minutes.
+kubelet:
+ifeq ($(ARCH),amd64)
+	@mkdir -p $(OUT)/programs/kubelet && ln -sf "$$SKERRY_CACHE/bin/kubelet" $(OUT)/programs/kubelet
+else
+	@distro/programs/build.sh $@ $(ARCH) $(OUT)/programs/$@
+endif
+
 commands:
 	@GOARCH=$(ARCH) with_progress "Building the Go commands" go build -v -ldflags=-w -o $(OUT)/bin/ $(COMMANDS)
-	@update $(OUT)/bin/skerry bin/skerry
+	@go build -ldflags=-w -o build/amd64/bin/ ./runtime-shim/cmd/skerry
+	@update build/amd64/bin/skerry bin/skerry
 
 loader: linux
-	@with_progress "Building skerry.ko" $(MAKE) -C kernel/loader KDIR=$(KDIR) OUT=$(abspath $(OUT))
+	@with_progress "Building skerry.ko" $(LOADER) OUT=$(abspath $(OUT))
 
 proxy:
-	@with_progress "Building the proxy" $(MAKE) -C kernel/proxy OUT=$(abspath $(OUT))
+	@with_progress "Building the proxy" $(PROXY) OUT=$(abspath $(OUT))
 
 cokernel:
 	@with_progress "Building the co-kernel" kernel/cokernel/build.sh $(ARCH) $(OUT)/cokernel.img
 
+monitor: linux
+	@with_progress "Building the monitor" hypervisor/monitor/build.sh $(OUT)/monitor.bin
+	@hypervisor/monitor/join.sh $(OUT)/monitor.bin $(OUT)/kernel/vmlinuz $(OUT)/monitor.img
+
+# The archives in build/ hold every architecture that has been built.
 images: commands $(OUT)/pause $(OUT)/pi
-	@scripts/container-image.sh skerry.local/device-plugin:dev $(OUT)/bin/skerry-device-plugin $(OUT)/device-plugin.tar
 	@scripts/container-image.sh skerry.local/pause:1 $(OUT)/pause $(OUT)/pause.tar
 	@scripts/container-image.sh skerry.local/pi:1 $(OUT)/pi $(OUT)/pi.tar
+	@scripts/container-image.sh skerry.local/pi:1 build/*/pi build/pi.tar
+	@scripts/container-image.sh skerry.local/device-plugin:dev build/*/bin/skerry-device-plugin build/device-plugin.tar
 
 $(OUT)/pause: distro/image/pause.c
-	musl-gcc -static -Os -Wall -Wextra -Werror -o $@ $<
+	$(CC) -static -s -Os -Wall -Wextra -Werror -o $@ $<
 
 $(OUT)/pi: examples/pi/pi.c
-	gcc -fopenmp -O2 -Wall -Wextra -Werror -o $@ $<
+	$(CC) -fopenmp -O2 -Wall -Wextra -Werror -o $@ $<
 
-# What the tests put on a node to see it fail well.
-test-parts: build
+# All that runs below user space, and the variants with which tests see it fail well.
+kernels: setup $(KERNELS)
 	@with_progress "Building the co-kernel with fault injection" \
 		kernel/cokernel/build.sh $(ARCH) $(OUT)/cokernel-faults.img faults
 	@with_progress "Building a skerry.ko of another ABI version" \
-		$(MAKE) -C kernel/loader KDIR=$(KDIR) OUT=$(abspath $(OUT))/other-abi ABI_VERSION=999
+		$(LOADER) OUT=$(abspath $(OUT))/other-abi ABI_VERSION=999
+
+test-parts: build kernels
 
 # The linters
 
@@ -102,8 +130,8 @@ lint-rust:
 	kernel/cokernel/lint.sh
 
 lint-c: linux
-	$(MAKE) -C kernel/loader lint KDIR=$(KDIR) OUT=$(abspath $(OUT))/lint
-	$(MAKE) -C kernel/proxy lint OUT=$(abspath $(OUT))/lint
+	$(LOADER) lint OUT=$(abspath $(OUT))/lint
+	$(PROXY) lint OUT=$(abspath $(OUT))/lint
 	clang-format --dry-run --Werror --style=file:tests/programs/.clang-format distro/image/*.c examples/*/*.c
 
 lint-scripts:

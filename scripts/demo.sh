@@ -26,7 +26,7 @@ final_phase() {
 bin/skerry dev down
 dev up --arch "${ARCH:-amd64}"
 trap 'bin/skerry dev down' EXIT
-dev load "build/${ARCH:-amd64}/pi.tar"
+dev load build/pi.tar
 dev kubectl apply -f examples/pi/pod.yaml
 say "Waiting for the pod to end"
 phase=$(final_phase)

@@ -84,3 +84,29 @@ debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands this, not the shell
 	apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Created-By: Packages' | sed -n 1p
 }
+
+# tool_prefix ARCH prints what precedes "gcc" in the name of its compiler.
+tool_prefix() {
+	case $1 in
+	amd64) ;;
+	arm64) echo aarch64-linux-gnu- ;;
+	*) die "Skerry has no port to $1; use amd64 or arm64" ;;
+	esac
+}
+
+# unpack_debian ARCH PACKAGE,... DIR unpacks packages and their dependencies.
+# It runs none of their scripts, so it needs neither a chroot nor that CPU.
+unpack_debian() {
+	local mirror
+	mirror=$(debian_mirror bookworm)
+	[[ -n $mirror ]] || die "apt has no package list for Debian 12; run 'sudo apt-get update'"
+	with_progress "Unpacking $2 for $1" \
+		mmdebstrap --mode=chrootless --variant=extract --architectures="$1" \
+		--include="$2" bookworm "$3" "deb $mirror bookworm main"
+}
+
+# link_folder FOLDER LINK makes a folder of the cache appear among the outputs.
+link_folder() {
+	mkdir -p "$(dirname "$2")"
+	ln -sfn "$1" "$2"
+}

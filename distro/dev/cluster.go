@@ -91,10 +91,6 @@ func (c *cluster) save() error {
 
 func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
-func (c *cluster) built(name string) string {
-	return filepath.Join(c.Checkout, "build", c.Spec.Arch, name)
-}
-
 // The supervisor holds a POSIX lock on this file for as long as it lives. The
 // kernel names the holder, so no stale pid can ever be signalled.
 const supervisorLock = "supervisor.lock"

@@ -20,7 +20,7 @@ import (
 func interruptsCommand() *cobra.Command {
 	var number int
 	var seconds float64
-	var asJSON bool
+	var asJSON, withTraps bool
 	command := &cobra.Command{
 		Use:   "interrupts",
 		Short: "Count the interrupts that each CPU takes, from QEMU's own log",
@@ -33,28 +33,51 @@ func interruptsCommand() *cobra.Command {
 			if seconds <= 0 {
 				return fmt.Errorf("--seconds is %g; give a positive number", seconds)
 			}
-			counts, err := n.countInterrupts(time.Duration(seconds * float64(time.Second)))
+			if withTraps && n.arch().trapMarks == nil {
+				return fmt.Errorf("%s is an %s node, which has no EL2; leave out --traps", n.name(), n.archName())
+			}
+			counts, err := n.countEvents(time.Duration(seconds * float64(time.Second)))
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return json.NewEncoder(os.Stdout).Encode(counts)
+			if !withTraps {
+				counts.Traps = nil
 			}
-			fmt.Println("CPU  INTERRUPTS")
-			for cpu, count := range counts {
-				fmt.Printf("%3d  %10d\n", cpu, count)
-			}
-			return nil
+			return counts.print(os.Stdout, asJSON)
 		}),
 	}
 	nodeFlag(command, &number)
 	command.Flags().Float64Var(&seconds, "seconds", 10, "how long to count")
 	command.Flags().BoolVar(&asJSON, "json", false, "print an array of counts, indexed by CPU")
+	command.Flags().BoolVar(&withTraps, "traps", false, `also count traps to EL2; the JSON is then {"interrupts": [...], "traps": [...]}`)
 	return command
 }
 
-func (n node) countInterrupts(period time.Duration) ([]int, error) {
-	m, err := dialMonitor(n.path(qmpSocket))
+// eventCounts is indexed by CPU.
+type eventCounts struct {
+	Interrupts []int `json:"interrupts"`
+	Traps      []int `json:"traps"`
+}
+
+func (e *eventCounts) print(w io.Writer, asJSON bool) error {
+	switch {
+	case asJSON && e.Traps == nil:
+		return json.NewEncoder(w).Encode(e.Interrupts)
+	case asJSON:
+		return json.NewEncoder(w).Encode(e)
+	}
+	for cpu, count := range e.Interrupts {
+		fmt.Fprintf(w, "CPU %-3d %8d interrupts", cpu, count)
+		if e.Traps != nil {
+			fmt.Fprintf(w, " %8d traps to EL2", e.Traps[cpu])
+		}
+		fmt.Fprintln(w)
+	}
+	return nil
+}
+
+func (n node) countEvents(period time.Duration) (*eventCounts, error) {
+	m, err := dialQMP(n.path(qmpSocket))
 	if err != nil {
 		return nil, err
 	}
@@ -73,9 +96,12 @@ func (n node) countInterrupts(period time.Duration) ([]int, error) {
 	if err := logInterrupts(m, period); err != nil {
 		return nil, err
 	}
-	counts := make([]int, len(threads))
-	for cpu := range counts {
-		if counts[cpu], err = countMarks(logs[cpu], starts[cpu], architectures[n.cluster.Spec.Arch].interruptMarks); err != nil {
+	counts := &eventCounts{make([]int, len(threads)), make([]int, len(threads))}
+	for cpu, log := range logs {
+		if counts.Interrupts[cpu], err = countMarks(log, starts[cpu], n.arch().interruptMarks); err != nil {
+			return nil, err
+		}
+		if counts.Traps[cpu], err = countMarks(log, starts[cpu], n.arch().trapMarks); err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +109,7 @@ func (n node) countInterrupts(period time.Duration) ([]int, error) {
 }
 
 // logInterrupts turns the log off again even if the user gives up: it grows fast.
-func logInterrupts(m *monitor, period time.Duration) error {
+func logInterrupts(m *qmp, period time.Duration) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	if err := m.setLog("int," + restingLog); err != nil {

@@ -12,12 +12,12 @@ import (
 	"skerry.io/skerry/distro/nodeconfig"
 )
 
-const devicePluginArchive = "device-plugin.tar"
+const devicePluginArchive = "build/device-plugin.tar"
 
 func (c *cluster) kubernetesStages() []stage {
 	return []stage{
 		{"Loading the device plugin's image", func(ctx context.Context) error {
-			_, err := c.load(ctx, c.built(devicePluginArchive))
+			_, err := c.load(ctx, filepath.Join(c.Checkout, devicePluginArchive))
 			return err
 		}},
 		{"Waiting for the control plane", c.awaitControlPlane},

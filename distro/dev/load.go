@@ -113,7 +113,7 @@ func (n node) importImages(ctx context.Context, archive io.Reader, path string) 
 		names = append(names, name)
 	}
 	if names == nil {
-		return nil, fmt.Errorf("the archive holds no image for linux/%s", n.cluster.Spec.Arch)
+		return nil, fmt.Errorf("the archive holds no image for linux/%s", n.archName())
 	}
 	return names, nil
 }

@@ -50,6 +50,17 @@ func (c *cluster) node(number int) (node, error) {
 
 func (n node) name() string { return fmt.Sprintf("node%d", n.number) }
 
+func (n node) archName() string {
+	arches := n.cluster.Spec.Arches
+	return arches[(n.number-1)%len(arches)]
+}
+
+func (n node) arch() architecture { return architectures[n.archName()] }
+
+func (n node) built(name string) string {
+	return filepath.Join(n.cluster.Checkout, "build", n.archName(), name)
+}
+
 func (n node) path(name string) string { return filepath.Join(n.cluster.dir, n.name(), name) }
 
 func (n node) configPath(name string) string {

@@ -7,18 +7,18 @@ import (
 	"time"
 )
 
-// monitor is a connection to QEMU's machine protocol, QMP. QEMU serves one at a time.
-type monitor struct {
+// qmp is a connection to QEMU's machine protocol, QMP. QEMU serves one at a time.
+type qmp struct {
 	net.Conn
 	decoder *json.Decoder
 }
 
-func dialMonitor(path string) (*monitor, error) {
+func dialQMP(path string) (*qmp, error) {
 	conn, err := net.Dial("unix", path)
 	if err != nil {
 		return nil, err
 	}
-	m := &monitor{conn, json.NewDecoder(conn)}
+	m := &qmp{conn, json.NewDecoder(conn)}
 	if err := m.call("qmp_capabilities", struct{}{}, new(any)); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("QEMU's monitor does not answer; is another command using it? %w", err)
@@ -26,7 +26,7 @@ func dialMonitor(path string) (*monitor, error) {
 	return m, nil
 }
 
-func (m *monitor) call(command string, arguments, result any) error {
+func (m *qmp) call(command string, arguments, result any) error {
 	_ = m.SetDeadline(time.Now().Add(time.Minute))
 	if err := json.NewEncoder(m).Encode(map[string]any{"execute": command, "arguments": arguments}); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (m *monitor) call(command string, arguments, result any) error {
 }
 
 // setLog chooses what QEMU logs.
-func (m *monitor) setLog(items string) error {
+func (m *qmp) setLog(items string) error {
 	var complaint string
 	if err := m.call("human-monitor-command", map[string]string{"command-line": "log " + items}, &complaint); err != nil {
 		return err
@@ -61,7 +61,7 @@ func (m *monitor) setLog(items string) error {
 }
 
 // cpuThreads returns the id of each CPU's thread, in the order of the CPUs.
-func (m *monitor) cpuThreads() ([]int, error) {
+func (m *qmp) cpuThreads() ([]int, error) {
 	var cpus []struct {
 		Index  int `json:"cpu-index"`
 		Thread int `json:"thread-id"`

@@ -15,9 +15,13 @@ const (
 	minLinuxMemory nodeconfig.Size = 512 << 20
 )
 
-// spec describes a cluster. All its nodes are alike.
+// spec describes a cluster. Its nodes differ only in architecture, taking Arches in turn.
 type spec struct {
-	Arch             string          `json:"arch"`
+	Arches           []string        `json:"arches"`
+	CPUModel         string          `json:"cpuModel"`
+	RootImage        string          `json:"rootImage"`
+	Firmware         string          `json:"firmware"`
+	NoMonitor        bool            `json:"noMonitor"`
 	Nodes            int             `json:"nodes"`
 	CPUs             int             `json:"cpus"`
 	SMT              bool            `json:"smt"`
@@ -51,12 +55,14 @@ func (s *spec) fillPool(coresGiven, memoryGiven bool) {
 }
 
 func (s *spec) check() error {
-	if _, err := lookUpArchitecture(s.Arch); err != nil {
+	if err := s.checkArchitectures(); err != nil {
 		return err
 	}
 	switch {
 	case s.Nodes < 1 || s.Nodes > maxNodes:
 		return fmt.Errorf("--nodes is %d; give 1 to %d", s.Nodes, maxNodes)
+	case s.Nodes < len(s.Arches):
+		return fmt.Errorf("--arch names %d architectures; give at least that many --nodes", len(s.Arches))
 	case s.CPUs < 1 || s.CPUs > maxCPUs:
 		return fmt.Errorf("--cpus is %d; give 1 to %d", s.CPUs, maxCPUs)
 	case s.CPUs%s.threadsPerCore() != 0:

@@ -22,19 +22,24 @@ func TestBadRequestsNameTheFix(t *testing.T) {
 	t.Setenv("SKERRY_CACHE", t.TempDir())
 	t.Setenv(clusterVariable, "")
 	for args, message := range map[string]string{
-		"up --arch arm64":                "use --arch amd64",
-		"up --nodes 0":                   "give 1 to",
-		"up --cpus 3 --smt":              "even number",
-		"up --numa 3":                    "divides the node's 4 cores",
-		"up --memory lots":               "like 512MiB",
-		"up --pool-cores 4":              "boot core",
-		"up --smt --pool-cores 2":        "2 of 2 cores",
-		"up --pool-memory 4GiB":          "lower --pool-memory",
-		"up --pool-memory 100MiB":        "multiple of 128MiB",
-		"up --cpu-manager-policy Static": "none or static",
-		"up":                             "make build",
-		"exec -- true":                   "skerry dev up",
-		"stop":                           "unknown command",
+		"up --arch riscv64":                     "amd64 or arm64",
+		"up --arch arm64":                       "make build ARCH=arm64",
+		"up --arch amd64,arm64 --nodes 1":       "at least that many",
+		"up --arch amd64,arm64 --cpu-model max": "two architectures",
+		"up --firmware uefi":                    "for an amd64 node, give direct",
+		"up --root-image /no/such.img":          "--root-image: stat /no/such.img",
+		"up --nodes 0":                          "give 1 to",
+		"up --cpus 3 --smt":                     "even number",
+		"up --numa 3":                           "divides the node's 4 cores",
+		"up --memory lots":                      "like 512MiB",
+		"up --pool-cores 4":                     "boot core",
+		"up --smt --pool-cores 2":               "2 of 2 cores",
+		"up --pool-memory 4GiB":                 "lower --pool-memory",
+		"up --pool-memory 100MiB":               "multiple of 128MiB",
+		"up --cpu-manager-policy Static":        "none or static",
+		"up":                                    "make build",
+		"exec -- true":                          "skerry dev up",
+		"stop":                                  "unknown command",
 	} {
 		command := Command()
 		command.SetArgs(strings.Fields(args))
@@ -85,7 +90,7 @@ func TestEveryNodeOfTheLargestClusterAcceptsItsConfiguration(t *testing.T) {
 }
 
 func TestTopologyReachesQEMU(t *testing.T) {
-	c := &cluster{Checkout: "/a,b", Spec: spec{Arch: "amd64", Nodes: 1, CPUs: 8, SMT: true, NUMANodes: 2, Memory: 2 << 30}}
+	c := &cluster{Checkout: "/a,b", Spec: spec{Arches: []string{"amd64"}, Nodes: 1, CPUs: 8, SMT: true, NUMANodes: 2, Memory: 2 << 30}}
 	args := c.nodes()[0].qemuArgs()
 	for _, want := range []string{
 		"8,sockets=2,cores=2,threads=2",
@@ -95,6 +100,20 @@ func TestTopologyReachesQEMU(t *testing.T) {
 	} {
 		if !slices.Contains(args, want) {
 			t.Errorf("%q is not in %q", want, args)
+		}
+	}
+}
+
+func TestOnlyArm64NodesGetTheMonitorAndItsIOMMU(t *testing.T) {
+	c := &cluster{Spec: spec{Arches: []string{"amd64", "arm64"}, Nodes: 3, CPUs: 2, NUMANodes: 1}}
+	for _, noMonitor := range []bool{false, true} {
+		c.Spec.NoMonitor = noMonitor
+		for _, n := range c.nodes() {
+			line, want := strings.Join(n.qemuArgs(), " "), n.number == 2 && !noMonitor
+			protected := strings.Count(line, "iommu_platform=on") == strings.Count(line, "-device")
+			if strings.Contains(line, "build/arm64/monitor.img") != want || strings.Contains(line, "smmuv3") != want || protected != want {
+				t.Errorf("%s, with --no-monitor=%t: %s", n.name(), noMonitor, line)
+			}
 		}
 	}
 }

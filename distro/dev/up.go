@@ -27,6 +27,9 @@ func upCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			s.Kubernetes = !noKubernetes
+			if !command.Flags().Changed("nodes") {
+				s.Nodes = len(s.Arches)
+			}
 			s.fillPool(command.Flags().Changed("pool-cores"), command.Flags().Changed("pool-memory"))
 			if err := s.check(); err != nil {
 				return err
@@ -39,8 +42,12 @@ func upCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&s.Arch, "arch", "amd64", "the nodes' architecture")
-	flags.IntVar(&s.Nodes, "nodes", 1, "number of nodes")
+	flags.StringSliceVar(&s.Arches, "arch", []string{"amd64"}, "amd64 or arm64; the nodes take a list in turn")
+	flags.IntVar(&s.Nodes, "nodes", 0, "number of nodes (default one for each --arch)")
+	flags.StringVar(&s.CPUModel, "cpu-model", "", "QEMU's CPU model, such as max")
+	flags.StringVar(&s.Firmware, "firmware", directBoot, "how an arm64 node boots: direct, uefi (both with a device tree) or uefi-acpi")
+	flags.StringVar(&s.RootImage, "root-image", "", "a squashfs to boot in place of the node image")
+	flags.BoolVar(&s.NoMonitor, "no-monitor", false, "boot arm64 nodes without the monitor and the SMMU")
 	flags.IntVar(&s.CPUs, "cpus", 4, "logical CPUs of each node")
 	flags.Var(sizeFlag{&s.Memory}, "memory", "memory of each node")
 	flags.IntVar(&s.Pool.Cores, "pool-cores", 0, "cores in each node's pool; 0 for no pool (default half)")
@@ -98,9 +105,19 @@ func (c *cluster) findBuild() error {
 		return err
 	}
 	c.Checkout = filepath.Dir(filepath.Dir(self))
-	for _, name := range []string{kernelImage, rootImage} {
-		if _, err := os.Stat(c.built(name)); err != nil {
-			return fmt.Errorf("%s is missing; run 'make build', and use that checkout's bin/skerry", c.built(name))
+	if c.Spec.RootImage != "" {
+		if c.Spec.RootImage, err = filepath.Abs(c.Spec.RootImage); err != nil {
+			return err
+		}
+		if _, err := os.Stat(c.Spec.RootImage); err != nil {
+			return fmt.Errorf("--root-image: %w", err)
+		}
+	}
+	for _, n := range c.nodes() {
+		for _, path := range []string{n.built(n.bootImage()), n.rootImage()} {
+			if _, err := os.Stat(path); err != nil {
+				return fmt.Errorf("%s is missing; run 'make build ARCH=%s', and use that checkout's bin/skerry", path, n.archName())
+			}
 		}
 	}
 	return nil

@@ -28,9 +28,11 @@ put /sbin "$build/bin/init"
 put /usr/bin "$build"/bin/{skerry,containerd-shim-kitten-v2}
 put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko}
 put /usr/share/skerry "$build/pause.tar"
-put /usr/bin "$build"/programs/{containerd,runc,nerdctl}/* "$SKERRY_CACHE/bin/kubelet"
+put /usr/bin "$build"/programs/{containerd,runc,nerdctl,kubelet}/*
 put /opt/cni/bin "$build"/programs/cni/*
-put /usr/lib/modules "$build"/kernel/modules/*
+if [[ -d $build/kernel/modules ]]; then
+	put /usr/lib/modules "$build"/kernel/modules/*
+fi
 put /etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 install "$build/bin/door" "$root/usr/sbin/skerry-door"
 

@@ -1,4 +1,4 @@
-# "make build" packs pi.c into build/amd64/pi.tar, and "make demo" runs this pod.
+# "make build" packs pi.c into build/pi.tar, and "make demo" runs this pod.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -6,17 +6,18 @@
 
 packages=(
 	# Compilers and the kernel build
-	build-essential musl-tools pkg-config libseccomp-dev
+	build-essential pkg-config libseccomp-dev
+	gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	linux-source-6.12 bc bison flex kmod libelf-dev libssl-dev lz4 xz-utils
 	# The node image, and the images of the examples and the tests
 	mmdebstrap uidmap fakeroot squashfs-tools e2fsprogs
 	# The emulated cluster
-	iproute2 slirp4netns util-linux
+	iproute2 qemu-efi-aarch64 slirp4netns util-linux
 	# Set-up and linters
 	ca-certificates git python3-venv shellcheck clang-format
 )
 # Debian 12's own QEMU 7.2 cannot emulate x2APIC.
-qemu_package=qemu-system-x86
+qemu_packages=(qemu-system-x86 qemu-system-arm)
 qemu_version=1:10.0
 
 as_root() {
@@ -64,8 +65,10 @@ missing=()
 for package in "${packages[@]}"; do
 	[[ -n $(installed_version "$package") ]] || missing+=("$package")
 done
-has_qemu=false
-dpkg --compare-versions "$(installed_version $qemu_package)" ge $qemu_version && has_qemu=true
+has_qemu=true
+for package in "${qemu_packages[@]}"; do
+	dpkg --compare-versions "$(installed_version "$package")" ge $qemu_version || has_qemu=false
+done
 ((${#missing[@]} == 0)) && $has_qemu && exit
 
 ((EUID == 0)) || sudo --validate || die "run 'make setup' as root, or as a user who may use sudo"
@@ -75,5 +78,5 @@ if ((${#missing[@]} > 0)); then
 	with_progress "Installing ${missing[*]}" apt_install "${missing[@]}"
 fi
 if ! $has_qemu; then
-	with_progress "Installing QEMU" apt_install --target-release bookworm-backports $qemu_package
+	with_progress "Installing QEMU" apt_install --target-release bookworm-backports "${qemu_packages[@]}"
 fi
