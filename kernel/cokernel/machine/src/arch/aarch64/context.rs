@@ -2,6 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::features;
+use super::trap::STORE_BYPASS;
 use crate::user::CloneArguments;
 
 /// In the order of Linux's `struct sigcontext`, which `trap.s` follows too.
@@ -25,7 +27,9 @@ pub struct Context {
 
 impl Context {
     pub fn new(entry: u64, stack: u64) -> Self {
-        Self { registers: Registers { pc: entry, sp: stack, ..Registers::default() }, ..Self::default() }
+        // As in Linux, a program starts with loads free to bypass stores. It is much slower otherwise.
+        let pstate = if features::has_store_bypass_control() { STORE_BYPASS } else { 0 };
+        Self { registers: Registers { pc: entry, sp: stack, pstate, x: [0; _] }, ..Self::default() }
     }
 
     /// The number and the arguments of the call that the thread has just made.

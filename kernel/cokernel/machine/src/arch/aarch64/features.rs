@@ -5,6 +5,7 @@ use super::signal_frame;
 use crate::link;
 
 const HWCAP_SVE: u64 = 1 << 22;
+const HWCAP_STORE_BYPASS: u64 = 1 << 28;
 const HWCAP_ADDRESS_AUTHENTICATION: u64 = 1 << 30;
 /// What Linux may offer and the co-kernel does not switch on: in the first word GCS and all after it,
 const WITHHELD: u64 = !0 << 32;
@@ -22,6 +23,10 @@ pub fn has_sve() -> bool {
 
 pub fn has_pointer_authentication() -> bool {
     offers(HWCAP_ADDRESS_AUTHENTICATION)
+}
+
+pub fn has_store_bypass_control() -> bool {
+    offers(HWCAP_STORE_BYPASS)
 }
 
 pub fn has_pan() -> bool {

@@ -16,9 +16,10 @@ const SIGBUS: u8 = 7;
 const SIGFPE: u8 = 8;
 
 pub const BRANCH_TYPE: u64 = 3 << 10;
+pub const STORE_BYPASS: u64 = 1 << 12;
 /// The state that a program controls: condition flags, data-independent timing, store bypass and branch
 /// type. The rest is 0, which is EL0 in AArch64 with nothing masked.
-const PROGRAM_STATE: u64 = 0xf << 28 | 1 << 24 | 1 << 12 | BRANCH_TYPE;
+const PROGRAM_STATE: u64 = 0xf << 28 | 1 << 24 | STORE_BYPASS | BRANCH_TYPE;
 
 global_asm!(include_str!("trap.s"), kernel_trap = sym kernel_trap);
 
