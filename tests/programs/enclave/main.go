@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -71,12 +72,14 @@ func runInEnclave(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	ending := sync.OnceValue(time.Now)
+	context.AfterFunc(ctx, func() { ending() })
 	err = runProxy(ctx, enclave, args)
 	info, infoErr := enclave.Info()
 	if infoErr == nil && info.State == abi.EnclaveCrashed {
 		log.Printf("the enclave crashed: %s", info.Reason[:max(0, slices.Index(info.Reason[:], 0))])
 	}
-	return errors.Join(err, infoErr, release(p, enclave))
+	return errors.Join(err, infoErr, release(p, enclave, info.ID, ending()))
 }
 
 func boot(p pool.Pool) (pool.Enclave, error) {
@@ -84,7 +87,10 @@ func boot(p pool.Pool) (pool.Enclave, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, err := p.State()
+	// The last enclave's memory may still be being wiped.
+	state, err := await(p, func(state pool.State) bool {
+		return !slices.ContainsFunc(state.Blocks, func(b abi.BlockInfo) bool { return b.State == abi.ResourceReturning })
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -123,23 +129,30 @@ func runProxy(ctx context.Context, enclave pool.Enclave, args []string) error {
 	return proxy.Wait()
 }
 
-// release ends the enclave, and says how long its cores took to come back or to be given up.
-func release(p pool.Pool, enclave pool.Enclave) error {
-	start := time.Now()
+// release ends the enclave, and says how long after start its cores came back or were given up.
+func release(p pool.Pool, enclave pool.Enclave, id uint64, start time.Time) error {
 	if err := enclave.Close(); err != nil {
 		return err
 	}
+	_, err := await(p, func(state pool.State) bool {
+		return !slices.ContainsFunc(state.Cores, func(c abi.CoreInfo) bool {
+			return c.Enclave == id && (c.State == abi.ResourceUsed || c.State == abi.ResourceReturning)
+		})
+	})
+	if err == nil {
+		log.Printf("released in %s", time.Since(start))
+	}
+	return err
+}
+
+func await(p pool.Pool, ready func(pool.State) bool) (pool.State, error) {
 	for {
 		state, err := p.State()
-		if err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(state.Cores, func(c abi.CoreInfo) bool { return c.State == abi.ResourceReturning }) {
-			log.Printf("released in %s", time.Since(start))
-			return nil
+		if err != nil || ready(state) {
+			return state, err
 		}
 		if err := p.Wait(context.Background()); err != nil {
-			return err
+			return state, err
 		}
 	}
 }
