@@ -2,11 +2,7 @@
 
 #include <asm/unistd.h>
 
-	.macro	function name
-	.globl	\name
-	.hidden	\name
-\name:
-	.endm
+#include "assembly.h"
 
 	/* From a number in x0 and an array in x1 to the registers of a system call. */
 	.macro	load_call
