@@ -104,7 +104,13 @@ pub fn continuation(_: &[u8]) -> Option<(u64, usize)> {
 
 /// Restores the running thread, unless the frame is invalid.
 pub fn restore(context: &mut Context, frame: &[u8], _: &[u8]) -> Option<SignalState> {
+    /// The exception level, AArch32 and the four interrupt masks.
+    const PRIVILEGED_STATE: u64 = 0x1f | 0xf << 6;
+
     let (head, mut records) = Head::read_from_prefix(frame).ok()?;
+    if !context.registers.sp.is_multiple_of(16) || head.registers.pstate & PRIVILEGED_STATE != 0 {
+        return None;
+    }
     let mut state = VectorState::zeroed(running_length());
     let mut fpsimd = None;
     loop {
