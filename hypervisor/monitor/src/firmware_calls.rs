@@ -57,9 +57,16 @@ impl<H: Hardware> Monitor<H> {
                 self.state.lock().cores.enter(slot, affinity, World::Node);
                 refusal
             }
+            // QEMU's PSCI calls a core off for a moment after `CPU_ON`, and Linux would then take its memory.
+            PSCI_AFFINITY_INFO_64 if x2 == 0 && self.is_on(x1) => status(AffinityState::On as i32),
             _ if QUERIES.contains(&function) && is_offered(x1 as u32) => firmware(0, 0),
             _ if RELAYED.contains(&function) => firmware(x2, x3),
             _ => status(NOT_SUPPORTED),
         }
+    }
+
+    fn is_on(&self, affinity: u64) -> bool {
+        let cores = &self.state.lock().cores;
+        cores.slot_for(affinity).is_some_and(|slot| cores.is_on(slot))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smccc::psci::error::{ALREADY_ON, DENIED, INVALID_PARAMETERS, SUCCESS};
-use smccc::psci::{PSCI_CPU_OFF, PSCI_CPU_ON_64};
+use smccc::psci::{AffinityState, PSCI_AFFINITY_INFO_64, PSCI_CPU_OFF, PSCI_CPU_ON_64};
 
 use super::{Hardware, Stage2};
 
@@ -81,6 +81,8 @@ impl Hardware for Machine {
         let status = match call[0] as u32 {
             PSCI_CPU_ON_64 if !CORES.contains(&call[1]) => INVALID_PARAMETERS,
             PSCI_CPU_ON_64 if !self.powered.borrow_mut().insert(call[1]) => ALREADY_ON,
+            // The worst answer that firmware gives about a core which it has only just started.
+            PSCI_AFFINITY_INFO_64 => AffinityState::Off as i32,
             // A call that succeeded would not return.
             PSCI_CPU_OFF => DENIED,
             _ => SUCCESS,

@@ -96,3 +96,13 @@ fn only_known_calls_reach_the_firmware() {
         assert_eq!(node.machine().firmware_calls.take(), [call]);
     }
 }
+
+#[test]
+fn a_core_is_on_from_its_start_until_it_leaves() {
+    let node = Node::new();
+    let state = || node.call(&[PSCI_AFFINITY_INFO_64.into(), CORES[1], 0]);
+    let core = node.start(node.enclave(BLOCK), CORES[1], BLOCK);
+    assert_eq!(state(), AffinityState::On as u64);
+    node.trap(core, trap(SMC, 0), &[PSCI_CPU_OFF.into()]);
+    assert_eq!(state(), AffinityState::Off as u64);
+}
