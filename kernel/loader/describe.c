@@ -3,6 +3,7 @@
 
 #include <linux/file.h>
 #include <linux/mman.h>
+#include <linux/sched/task.h>
 
 #include "process.h"
 
@@ -41,10 +42,37 @@ static int copy_within_user(unsigned long to, unsigned long from, unsigned long 
 	return 0;
 }
 
+static void set_name(u64 address)
+{
+	char name[TASK_COMM_LEN] = {};
+
+	if (strncpy_from_user(name, u64_to_user_ptr(address), sizeof(name) - 1) < 0)
+		return;
+	task_lock(current);
+	strscpy_pad(current->comm, name, sizeof(current->comm));
+	task_unlock(current);
+}
+
+/* Writes "DEVICE INODE PATH" to the page at @address, as the caller would name @file. */
+long skerry_name_file(struct file *file, u64 address)
+{
+	char *text __free(kfree) = kmalloc(2 * PAGE_SIZE, GFP_KERNEL);
+	struct inode *inode = file_inode(file);
+	const char *path;
+	int length;
+
+	if (!text)
+		return -ENOMEM;
+	path = file_path(file, text + PAGE_SIZE, PAGE_SIZE);
+	length = scnprintf(text, PAGE_SIZE, "%02x:%02x %lu %s", MAJOR(inode->i_sb->s_dev),
+			   MINOR(inode->i_sb->s_dev), inode->i_ino, IS_ERR(path) ? "" : path);
+	return copy_to_user(u64_to_user_ptr(address), text, length) ? -EFAULT : length;
+}
+
 /*
- * @bounds are the start of the arguments, the start of the environment, and its end. /proc reads
- * these from anonymous memory only, so it is given a copy. That also keeps `ps` on the node from
- * interrupting the enclave.
+ * @bounds are the start of the arguments, the start of the environment, its end, and the name.
+ * /proc reads the first two from anonymous memory only, so it is given a copy. That also keeps
+ * `ps` on the node from interrupting the enclave.
  */
 int skerry_describe(struct skerry_process *process, struct file *executable, const u64 *bounds)
 {
@@ -52,6 +80,7 @@ int skerry_describe(struct skerry_process *process, struct file *executable, con
 	struct mm_struct *mm = current->mm;
 	int status;
 
+	set_name(bounds[3]);
 	if (size > MAX_DESCRIPTION_SIZE)
 		return -E2BIG;
 	copy = vm_mmap(NULL, 0, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, 0);

@@ -72,6 +72,7 @@ static void stop_cores(struct skerry_enclave *enclave)
 		if (!skerry_arch_cpu_park(core->info.cpu))
 			continue;
 		skerry_core_lose(core, skerry_arch_park_failure());
+		enclave->core_lost = true;
 		scoped_guard(spinlock_irq, &enclave->lock)
 			skerry_log_locked(enclave, "CPU %u could not be stopped", core->info.cpu);
 	}
@@ -110,6 +111,14 @@ void skerry_enclave_halt(struct skerry_enclave *enclave, const char *reason)
 		skerry_crash_locked(enclave, "%s", reason);
 	scoped_guard(mutex, &enclave->lifecycle)
 		stop_cores(enclave);
+}
+
+/* For an enclave that has stopped. Returns whether none of its cores can still be running. */
+bool skerry_enclave_wait_for_cores(struct skerry_enclave *enclave)
+{
+	guard(mutex)(&enclave->lifecycle);
+	stop_cores(enclave);
+	return !enclave->core_lost;
 }
 
 static void crash_work(struct work_struct *work)
@@ -211,6 +220,7 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 		return NULL;
 	kref_init(&enclave->references);
 	mutex_init(&enclave->lifecycle);
+	xa_init(&enclave->partition.shared_pages);
 	spin_lock_init(&enclave->lock);
 	init_waitqueue_head(&enclave->wait);
 	INIT_WORK(&enclave->crash_work, crash_work);
@@ -218,6 +228,7 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 	INIT_DELAYED_WORK(&enclave->tick_work, tick_work);
 	INIT_LIST_HEAD(&enclave->record_link);
 	INIT_LIST_HEAD(&enclave->faults);
+	init_waitqueue_head(&enclave->signal_wait);
 	xa_init(&enclave->processes);
 	skerry_up_init(enclave);
 	skerry_down_init(enclave);

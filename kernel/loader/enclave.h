@@ -6,7 +6,8 @@
  * names end in _locked need it held, with interrupts off. The lock order is
  *
  *   the list of records, then enclave->lifecycle, then skerry_pool.lock or enclave->lock
- *   protect.mutex, then mmap_lock, then mirror_mutex, then enclave->lock, then siglock
+ *   protect.mutex, then mmap_lock, then mirror_mutex, then borrowed.mutex, then enclave->lock,
+ *   then siglock
  */
 #ifndef SKERRY_ENCLAVE_H
 #define SKERRY_ENCLAVE_H
@@ -45,6 +46,9 @@ struct skerry_request {
 	struct skerry_message message;
 	/* The file that the request names, held from the moment it left the ring. */
 	struct skerry_file *file;
+	/* For a request that a work item of its own serves. */
+	struct work_struct work;
+	struct skerry_process *process;
 };
 
 /* The arguments of a reply. Only an open has more than a result. */
@@ -81,6 +85,7 @@ struct skerry_enclave {
 	struct skerry_partition partition;
 	u32 cores_started;
 	int doorbell;
+	bool core_lost;
 	bool disconnected;
 	struct work_struct crash_work;
 	struct work_struct end_work;
@@ -114,6 +119,9 @@ struct skerry_enclave {
 	u32 last_process;
 	struct list_head faults;
 	u64 last_fault;
+	u64 last_withdrawal;
+	/* Woken when the pending signals of a process change. */
+	wait_queue_head_t signal_wait;
 
 	struct list_head reads;
 	struct skerry_reader readers[READERS];
@@ -146,6 +154,7 @@ void skerry_enclave_put(struct skerry_enclave *enclave);
 void skerry_enclave_queue(struct skerry_enclave *enclave, struct workqueue_struct *queue,
 			  struct work_struct *work);
 void skerry_enclave_halt(struct skerry_enclave *enclave, const char *reason);
+bool skerry_enclave_wait_for_cores(struct skerry_enclave *enclave);
 __printf(2, 3) void skerry_crash_locked(struct skerry_enclave *enclave, const char *format, ...);
 
 /* boot.c */
@@ -190,6 +199,7 @@ void skerry_reply_locked(struct skerry_enclave *enclave, struct skerry_request *
 void skerry_recall_init(struct skerry_enclave *enclave);
 void skerry_recall_exit(struct skerry_enclave *enclave);
 void skerry_recall(struct skerry_enclave *enclave, phys_addr_t address, u64 frames);
+u64 skerry_count_pinned(phys_addr_t address, u64 frames);
 
 /* files.c */
 void skerry_files_init(struct skerry_enclave *enclave);

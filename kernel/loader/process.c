@@ -37,6 +37,7 @@ static void end_work(struct work_struct *work)
 	struct skerry_enclave *enclave = process->enclave;
 
 	skerry_mirror_revoke(process, 0, SKERRY_USER_END);
+	skerry_borrow_exit(process);
 	xa_erase(&enclave->processes, process->id);
 	/* Taking the lock also waits for whoever found the process before it was erased. */
 	scoped_guard(spinlock_irq, &enclave->lock) {
@@ -77,7 +78,11 @@ static void address_space_gone(struct mmu_notifier *notifier, struct mm_struct *
 		end_locked(process);
 }
 
-static const struct mmu_notifier_ops notifier_operations = { .release = address_space_gone };
+static const struct mmu_notifier_ops notifier_operations = {
+	.release = address_space_gone,
+	.invalidate_range_start = skerry_borrow_invalidate_start,
+	.invalidate_range_end = skerry_borrow_invalidate_end,
+};
 
 /* The step of a launch after which there is no way back. */
 static int announce(struct skerry_process *process, const struct skerry_outcome *record)
@@ -105,6 +110,12 @@ static int announce(struct skerry_process *process, const struct skerry_outcome 
 		.thread = task_pid_vnr(current),
 		.args = { record->result, record->size },
 	};
+	if (process->stillbirth) {
+		swap(launch->message.token, process->stillbirth->message.token);
+		/* Without a token, this only frees it. */
+		skerry_reply_locked(enclave, process->stillbirth, 0, 0, 0);
+		process->stillbirth = NULL;
+	}
 	get_file(process->file);
 	WRITE_ONCE(process->launched, true);
 	skerry_post_locked(enclave, launch);
@@ -112,10 +123,26 @@ static int announce(struct skerry_process *process, const struct skerry_outcome 
 	return 0;
 }
 
+/* What a process that the shim has started begins with. The result is the record's handle. */
+static struct skerry_outcome open_record(struct skerry_process *process, unsigned int fd)
+{
+	struct skerry_outcome record = skerry_open_mapped(process->enclave, fd);
+
+	if (record.result > 0 &&
+	    (record.size < sizeof(struct skerry_launch) || record.size > MAX_LAUNCH_SIZE)) {
+		skerry_file_close(process->enclave, record.result);
+		record.result = 0;
+	}
+	record.result = record.result ?: -EINVAL;
+	guard(rcu)();
+	process->proxy_executable = get_file_rcu(&process->mm->exe_file);
+	return record;
+}
+
 static int launch(struct skerry_process *process, unsigned int fd)
 {
 	struct skerry_enclave *enclave = process->enclave;
-	struct skerry_outcome record;
+	struct skerry_outcome record = {};
 	int status;
 
 	guard(mutex)(&process->mutex);
@@ -126,12 +153,10 @@ static int launch(struct skerry_process *process, unsigned int fd)
 		return -EINVAL;
 	process->pid = get_task_pid(current, PIDTYPE_TGID);
 
-	record = skerry_open_mapped(enclave, fd);
-	if (record.result <= 0)
-		return record.result ?: -EINVAL;
-	status = -EINVAL;
-	if (record.size < sizeof(struct skerry_launch) || record.size > MAX_LAUNCH_SIZE)
-		goto close_record;
+	if (!process->stillbirth)
+		record = open_record(process, fd);
+	if (record.result < 0)
+		return record.result;
 	process->notifier.ops = &notifier_operations;
 	status = skerry_twin_add(process, task_pid_vnr(current)) ?:
 		 mmu_notifier_register(&process->notifier, process->mm);
@@ -151,7 +176,8 @@ static int launch(struct skerry_process *process, unsigned int fd)
 unregister:
 	mmu_notifier_unregister(&process->notifier, process->mm);
 close_record:
-	skerry_file_close(enclave, record.result);
+	if (record.result)
+		skerry_file_close(enclave, record.result);
 	return status;
 }
 
@@ -180,6 +206,8 @@ static long process_ioctl(struct file *file, unsigned int command, unsigned long
 		return skerry_serve(process, argument);
 	case SKERRY_IOCTL_SIGNAL:
 		return skerry_signal_pass(process, argument);
+	case SKERRY_IOCTL_PASS_SIGNALS:
+		return skerry_signals_forward(process);
 	case SKERRY_IOCTL_LIST_FILTER:
 		return skerry_list_call(argument, list_filter, process->enclave);
 	case SKERRY_IOCTL_LAUNCH:
@@ -193,6 +221,12 @@ static int process_release(struct inode *inode, struct file *file)
 {
 	struct skerry_process *process = file->private_data;
 
+	if (process->stillbirth) {
+		guard(spinlock_irq)(&process->enclave->lock);
+		skerry_post_locked(process->enclave, process->stillbirth);
+	}
+	if (process->proxy_executable)
+		fput(process->proxy_executable);
 	skerry_twins_free(process);
 	put_pid(process->pid);
 	if (process->mm)
@@ -234,6 +268,8 @@ static struct file *new_process_file(struct skerry_enclave *enclave, u32 id)
 	process->id = id;
 	mutex_init(&process->mutex);
 	mutex_init(&process->mirror_mutex);
+	mutex_init(&process->signal_mutex);
+	skerry_borrow_init(process);
 	INIT_WORK(&process->end_work, end_work);
 	xa_init_flags(&process->twins, XA_FLAGS_ACCOUNT);
 	init_waitqueue_head(&process->wait);
@@ -241,24 +277,29 @@ static struct file *new_process_file(struct skerry_enclave *enclave, u32 id)
 	return file;
 }
 
-/* Returns the descriptor for the proxy of a new process. */
-int skerry_process_create(struct skerry_enclave *enclave)
+struct file *skerry_process_new(struct skerry_enclave *enclave)
 {
-	struct file *file;
 	u32 id;
-	int fd;
 
 	scoped_guard(spinlock_irq, &enclave->lock) {
 		if (enclave->stopped)
-			return -ESRCH;
+			return ERR_PTR(-ESRCH);
 		if (enclave->last_process == U32_MAX)
-			return -ENOSPC;
+			return ERR_PTR(-ENOSPC);
 		id = ++enclave->last_process;
 	}
-	fd = get_unused_fd_flags(O_CLOEXEC);
+	return new_process_file(enclave, id);
+}
+
+/* Returns the descriptor for the proxy of a new process. */
+int skerry_process_create(struct skerry_enclave *enclave)
+{
+	int fd = get_unused_fd_flags(O_CLOEXEC);
+	struct file *file;
+
 	if (fd < 0)
 		return fd;
-	file = new_process_file(enclave, id);
+	file = skerry_process_new(enclave);
 	if (IS_ERR(file)) {
 		put_unused_fd(fd);
 		return PTR_ERR(file);

@@ -13,6 +13,9 @@ struct skerry_twin {
 	struct list_head queue;
 	struct skerry_request *serving;
 	wait_queue_head_t wait;
+	/* The signals that are pending for its thread, and the set of a reader that its call met. */
+	u64 pending_signals;
+	u64 reader_set;
 };
 
 /* Lives as long as its file, which the enclave holds from the launch until the process ends. */
@@ -28,6 +31,10 @@ struct skerry_process {
 	struct pid *pid;
 	struct mmu_notifier notifier;
 	struct skerry_request *farewell;
+	/* What an exec runs, whatever has become of its path. */
+	struct file *proxy_executable;
+	/* For a process that a fork or an exec makes, until it is launched. It holds the token. */
+	struct skerry_request *stillbirth;
 
 	/* The copy of the command line and the environment. Guarded by mm->arg_lock. */
 	unsigned long description;
@@ -36,11 +43,26 @@ struct skerry_process {
 	/* Guarded by enclave->lock. */
 	bool launched;
 	bool ended;
+	u64 pending_signals;
 	struct work_struct end_work;
 	/* By thread id. Entries are added and erased without the lock. */
 	struct xarray twins;
 	/* Woken by the launch, a new twin, applied protections and the end. */
 	wait_queue_head_t wait;
+
+	/* Held from taking a signal from Linux until it is in the ring, which keeps their order. */
+	struct mutex signal_mutex;
+
+	/* Linux's pages that the enclave may use. */
+	struct {
+		/* Guards this group. */
+		struct mutex mutex;
+		/* By page number in the proxy. Each holds a reference. */
+		struct xarray pages;
+		/* The invalidations that have begun, and those of them that have not ended. */
+		u64 invalidations;
+		u32 in_progress;
+	} borrowed;
 
 	/* Held to put pages into the mirror, and to take them out. */
 	struct mutex mirror_mutex;
@@ -58,6 +80,7 @@ struct skerry_process {
 
 /* process.c */
 bool skerry_is_process_file(const struct file *file);
+struct file *skerry_process_new(struct skerry_enclave *enclave);
 int skerry_process_create(struct skerry_enclave *enclave);
 bool skerry_process_bind(struct skerry_process *process, struct mm_struct *mm);
 struct skerry_process *skerry_process_find_locked(struct skerry_enclave *enclave, u32 id);
@@ -75,7 +98,27 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 
 /* signal.c */
 int skerry_signal_pass(struct skerry_process *process, const struct skerry_message __user *from);
+int skerry_signals_forward(struct skerry_process *process);
 void skerry_signals_collect(struct skerry_process *process, u32 core);
+void skerry_signals_admit_stops(u16 flags);
+void skerry_signals_announce_hold(struct skerry_process *process);
+
+/* signalfd.c */
+int skerry_signalfd(struct skerry_enclave *enclave, int fd, u64 set, u64 flags);
+void skerry_signalfd_pending_locked(struct skerry_enclave *enclave,
+				    const struct skerry_message *message);
+
+/* successor.c */
+int skerry_successor_prepare(struct skerry_process *process, struct skerry_message *request);
+
+/* borrow.c */
+void skerry_borrow_init(struct skerry_process *process);
+void skerry_borrow_locked(struct skerry_enclave *enclave, struct skerry_request *request);
+int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
+				   const struct mmu_notifier_range *range);
+void skerry_borrow_invalidate_end(struct mmu_notifier *notifier,
+				  const struct mmu_notifier_range *range);
+void skerry_borrow_exit(struct skerry_process *process);
 
 /* mirror.c */
 int skerry_mirror_mmap(struct file *file, struct vm_area_struct *vma);
@@ -92,6 +135,7 @@ void skerry_protect_wait(struct skerry_process *process, u32 backlog);
 
 /* describe.c */
 int skerry_describe(struct skerry_process *process, struct file *executable, const u64 *bounds);
+long skerry_name_file(struct file *file, u64 address);
 
 static inline bool skerry_is_user_range(u64 start, u64 end)
 {

@@ -95,6 +95,16 @@ void skerry_recall(struct skerry_enclave *enclave, phys_addr_t address, u64 fram
 	mod_delayed_work(skerry_urgent_queue, &enclave->recall.work, 0);
 }
 
+/* The frames are known to lie in the grant. */
+u64 skerry_count_pinned(phys_addr_t address, u64 frames)
+{
+	u64 i, pinned = 0;
+
+	for (i = 0; i < frames; i++)
+		pinned += !skerry_frame_is_unused(PHYS_PFN(address) + i);
+	return pinned;
+}
+
 void skerry_recall_init(struct skerry_enclave *enclave)
 {
 	mutex_init(&enclave->recall.mutex);

@@ -171,6 +171,8 @@ static void answer(struct skerry_process *process, struct skerry_twin *twin,
 		outcome.result = skerry_twin_add(process, outcome.result) ?: outcome.result;
 
 	guard(spinlock_irq)(&enclave->lock);
+	if (outcome.result == -SKERRY_CALL_READ_SIGNALS)
+		outcome.size = twin->reader_set;
 	skerry_reply_locked(enclave, request, outcome.result, outcome.size, outcome.flags);
 }
 
@@ -190,7 +192,6 @@ static int take(struct skerry_process *process, struct skerry_twin *twin,
 	list_del(&request->link);
 	twin->serving = request;
 	*message = request->message;
-	message->flags = 0;
 	*file = request->file ? get_file(request->file->file) : NULL;
 	return 0;
 }
@@ -199,6 +200,13 @@ static struct skerry_twin *own_twin(struct skerry_process *process)
 {
 	guard(spinlock_irq)(&process->enclave->lock);
 	return skerry_twin_of_current_locked(process);
+}
+
+static int hand_over(struct skerry_exchange __user *exchange, struct skerry_message *request)
+{
+	/* The proxy marks a kicked request in this field. */
+	request->flags = 0;
+	return copy_to_user(&exchange->request, request, sizeof(*request)) ? -EFAULT : 0;
 }
 
 /*
@@ -225,6 +233,8 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 	for (;;) {
 		answer(process, twin, outcome);
 		status = take(process, twin, &message, &file);
+		if (status == -ERESTARTSYS)
+			skerry_signals_announce_hold(process);
 		if (status)
 			return status;
 		skerry_protect_apply(process);
@@ -242,12 +252,31 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 			};
 			fput(file);
 			break;
+		case SKERRY_UP_NAME_FILE:
+			outcome = (struct skerry_outcome) { skerry_name_file(file, message.args[1]) };
+			fput(file);
+			break;
+		case SKERRY_UP_SIGNAL_READER:
+			outcome = (struct skerry_outcome) {
+				skerry_signalfd(process->enclave, message.args[0], message.args[1],
+						message.args[2]),
+			};
+			break;
+		case SKERRY_UP_FORK:
+		case SKERRY_UP_EXEC:
+			outcome = (struct skerry_outcome) { skerry_successor_prepare(process, &message) };
+			if (outcome.result)
+				break;
+			return hand_over(exchange, &message);
+		case SKERRY_UP_CALL:
+			skerry_signals_admit_stops(message.flags);
+			return hand_over(exchange, &message);
 		case SKERRY_UP_END_TWIN:
 			answer(process, twin, (struct skerry_outcome) {});
 			retire(process, twin);
 			fallthrough;
 		default:
-			return copy_to_user(&exchange->request, &message, sizeof(message)) ? -EFAULT : 0;
+			return hand_over(exchange, &message);
 		}
 	}
 }

@@ -17,6 +17,7 @@
 
 /* The most messages that one interrupt handles. */
 #define INTERRUPT_BUDGET 64
+#define KNOWN_FLAGS (SKERRY_MESSAGE_QUIET | SKERRY_MESSAGE_STOP_ON_READ | SKERRY_MESSAGE_STOP_ON_WRITE)
 
 static bool is_frames(struct skerry_enclave *enclave, u64 address, u64 count)
 {
@@ -28,7 +29,7 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 {
 	const u64 *args = message->args;
 
-	if (message->core >= enclave->grant.core_count || message->flags & ~SKERRY_MESSAGE_QUIET)
+	if (message->core >= enclave->grant.core_count || message->flags & ~KNOWN_FLAGS)
 		return false;
 
 	switch (message->kind) {
@@ -36,6 +37,15 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 		return message->core == enclave->cores_ready;
 	case SKERRY_UP_EXIT:
 		return args[1] <= _NSIG;
+	case SKERRY_UP_STOP:
+		return args[0] <= _NSIG;
+	case SKERRY_UP_FORK:
+	case SKERRY_UP_EXEC:
+		return args[0];
+	case SKERRY_UP_COUNT_PINNED:
+		return args[1] <= PTRS_PER_PTE && is_frames(enclave, args[0], args[1]);
+	case SKERRY_UP_BORROW:
+		return skerry_is_user_range(args[0], args[0] + PAGE_SIZE);
 	case SKERRY_UP_READ_FILE:
 		return args[2] <= SKERRY_BLOCK_SIZE &&
 		       skerry_grant_contains(&enclave->grant, args[3], args[2]);
@@ -57,6 +67,9 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	case SKERRY_UP_OPEN_EXECUTABLE:
 	case SKERRY_UP_OPEN_MAPPED:
 	case SKERRY_UP_CLOSE_FILE:
+	case SKERRY_UP_NAME_FILE:
+	case SKERRY_UP_SIGNAL_READER:
+	case SKERRY_UP_PENDING:
 		return true;
 	default:
 		return false;
@@ -130,7 +143,8 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 		if (message->number < SKERRY_COUNTED_CALLS)
 			enclave->calls[message->number]++;
 	}
-	if (message->kind == SKERRY_UP_READ_FILE || message->kind == SKERRY_UP_DESCRIBE) {
+	if (message->kind == SKERRY_UP_READ_FILE || message->kind == SKERRY_UP_DESCRIBE ||
+	    message->kind == SKERRY_UP_NAME_FILE) {
 		request->file = skerry_file_get(enclave, message->args[0]);
 		if (!request->file) {
 			skerry_reply_locked(enclave, request, -EBADF, 0, 0);
@@ -139,6 +153,11 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 	}
 	if (message->kind == SKERRY_UP_READ_FILE)
 		skerry_read_locked(enclave, request);
+	else if (message->kind == SKERRY_UP_BORROW)
+		skerry_borrow_locked(enclave, request);
+	else if (message->kind == SKERRY_UP_COUNT_PINNED)
+		skerry_reply_locked(enclave, request,
+				    skerry_count_pinned(message->args[0], message->args[1]), 0, 0);
 	else
 		skerry_twin_submit_locked(enclave, request);
 	return true;
@@ -166,6 +185,9 @@ static bool handle_locked(struct skerry_enclave *enclave, const struct skerry_me
 		break;
 	case SKERRY_UP_LEND:
 		skerry_mirror_lend_locked(enclave, message);
+		break;
+	case SKERRY_UP_PENDING:
+		skerry_signalfd_pending_locked(enclave, message);
 		break;
 	default:
 		if (!accept_request(enclave, message))

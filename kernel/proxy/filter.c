@@ -15,7 +15,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
-#define MAX_PREFIX_LENGTH 128
+#define MAX_PREFIX_LENGTH 160
 #define NUMBER offsetof(struct seccomp_data, nr)
 /* The low half of an argument. Linux ignores the high half of all those that are tested here. */
 #define ARGUMENT(index) (offsetof(struct seccomp_data, args) + 8 * (index))
@@ -78,6 +78,16 @@ void confine_twins(void)
 		ONLY_WITH(fcntl, 1, F_DUPFD_CLOEXEC),
 		ONLY_WITH(tgkill, 0, process_id),
 		ONLY_WITH(prctl, 0, PR_SET_DUMPABLE),
+		/* What a forked or executed proxy needs to start. */
+		ONLY_WITH(ioctl, 1, SKERRY_IOCTL_PASS_SIGNALS),
+		ONLY_WITH(clone, 0, THREAD_FLAGS),
+		ONLY_WITH(prctl, 0, PR_SET_NO_NEW_PRIVS),
+		ONLY_WITH(seccomp, 0, SECCOMP_SET_MODE_FILTER),
+		ONLY_WITH(prlimit64, 0, 0),
+		ONLY_WITH(futex, 1, FUTEX_WAIT_PRIVATE),
+		ONLY_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
+		ALWAYS(close_range),
+		ALWAYS(getpid),
 		ALWAYS(close),
 		ALWAYS(gettid),
 		ALWAYS(rt_sigaction),
@@ -101,8 +111,7 @@ void confine_twins(void)
 void confine_signal_thread(void)
 {
 	static const struct permission own[] = {
-		ALWAYS(rt_sigtimedwait),
-		ONLY_WITH(ioctl, 1, SKERRY_IOCTL_SIGNAL),
+		ONLY_WITH(ioctl, 1, SKERRY_IOCTL_PASS_SIGNALS),
 		ALWAYS(close_range),
 		ONLY_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
 	};

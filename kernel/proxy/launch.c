@@ -37,7 +37,6 @@ int write_launch_record(const char *path, char **arguments, char **environment, 
 {
 	struct skerry_launch launch = {
 		.flags = SYSCALL(prctl, PR_GET_NO_NEW_PRIVS) == 1 ? SKERRY_LAUNCH_NO_NEW_PRIVILEGES : 0,
-		.parent = SYSCALL(getppid),
 		.argument_count = count_strings(arguments),
 		.environment_count = count_strings(environment),
 		.ids = { SYSCALL(getuid), SYSCALL(geteuid), SYSCALL(getgid), SYSCALL(getegid) },

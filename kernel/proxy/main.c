@@ -3,7 +3,6 @@
 #include "proxy.h"
 
 #include <linux/mman.h>
-#include <linux/prctl.h>
 #include <linux/resource.h>
 
 int process_id;
@@ -27,37 +26,39 @@ static void map_mirror(void)
 	require(result, "map the program's memory");
 }
 
-static const char *base_name(const char *path)
+/* The last step of every start. Only a process that the shim has started has a @record. */
+void launch(int record)
 {
-	const char *name = path;
-
-	for (; *path; path++)
-		if (*path == '/')
-			name = path + 1;
-	return name;
+	require(module_call(SKERRY_IOCTL_LAUNCH, (void *)(long)record), "launch the program");
+	if (record >= 0)
+		SYSCALL(close, record);
+	move_to_new_stack(serve);
 }
 
 void proxy_main(long *stack)
 {
 	const __u64 blocked = set_blocked_signals(ALL_SIGNALS);
-	char **arguments = (char **)stack + 2;
+	char **own_arguments = (char **)stack + 1;
+	char **arguments = own_arguments + 1;
 	char **environment = arguments + stack[0];
-	const char *path;
-	int record;
+	int record = -1;
 
-	if (stack[0] < 2)
-		FAIL(EXIT_RUNTIME_FAILED, "no program to run: give the container a command");
 	process_id = SYSCALL(getpid);
-	path = find_executable(arguments[0], environment);
-	hide_descriptor(receive_descriptor());
-	record = write_launch_record(path, arguments, environment, blocked);
-	SYSCALL(prctl, PR_SET_NAME, base_name(path));
+	if (stack[0] == 1 && own_arguments[0][0] == SUCCESSOR_MARK) {
+		hide_descriptor(inherited_descriptor(own_arguments[0]));
+	} else if (stack[0] < 2) {
+		FAIL(EXIT_RUNTIME_FAILED, "no program to run: give the container a command");
+	} else {
+		const char *path = find_executable(arguments[0], environment);
+
+		hide_descriptor(receive_descriptor());
+		record = write_launch_record(path, arguments, environment, blocked);
+	}
 	map_mirror();
 	reserve_stacks();
 	start_signal_handling();
-	confine_twins();
-
-	require(module_call(SKERRY_IOCTL_LAUNCH, (void *)(long)record), "launch the program");
-	SYSCALL(close, record);
-	move_to_new_stack(serve);
+	/* A successor has inherited the filter. */
+	if (record >= 0)
+		confine_twins();
+	launch(record);
 }

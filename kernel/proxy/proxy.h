@@ -41,6 +41,14 @@
 
 /* main.c */
 extern int process_id;
+_Noreturn void launch(int record);
+
+/* successor.c */
+/* The first argument of a proxy that an exec has started. runc always passes a path. */
+#define SUCCESSOR_MARK '+'
+long fork_proxy(const struct skerry_message *request);
+long execute_proxy(const struct skerry_message *request);
+int inherited_descriptor(const char *mark);
 
 /* support.c */
 size_t string_length(const char *string);
@@ -77,10 +85,12 @@ void confine_signal_thread(void);
 __u64 set_blocked_signals(__u64 signals);
 __u64 ignored_signals(void);
 void start_signal_handling(void);
+void raise_by_default(int signal);
 _Noreturn void die_by_signal(int signal);
 
 /* stacks.c */
 void reserve_stacks(void);
+void forget_other_threads(void);
 long start_thread(unsigned long flags, void (*function)(void));
 _Noreturn void move_to_new_stack(void (*function)(void));
 struct skerry_exchange *own_exchange(void);

@@ -67,8 +67,6 @@ static _Noreturn void pass_signals_in(void)
 {
 	/* This thread has a descriptor table of its own, in which the number never changes. */
 	const int fd = own_descriptor();
-	const __u64 all = ALL_SIGNALS;
-	siginfo_t info = { 0 };
 
 	confine_signal_thread();
 	SYSCALL(close_range, 0, fd - 1);
@@ -76,13 +74,8 @@ static _Noreturn void pass_signals_in(void)
 	__atomic_store_n(&signal_thread_confined, 1, __ATOMIC_RELEASE);
 	SYSCALL(futex, &signal_thread_confined, FUTEX_WAKE_PRIVATE, 1);
 
-	for (;;) {
-		if (SYSCALL(rt_sigtimedwait, &all, &info, NULL, sizeof(all)) > 0) {
-			struct skerry_message message = signal_message(&info, 0);
-
-			SYSCALL(ioctl, fd, SKERRY_IOCTL_SIGNAL, &message);
-		}
-	}
+	for (;;)
+		SYSCALL(ioctl, fd, SKERRY_IOCTL_PASS_SIGNALS);
 }
 
 /* All signals are blocked, and stay so in the thread that this starts. */
@@ -97,21 +90,28 @@ void start_signal_handling(void)
 
 	require(SYSCALL(rt_sigaction, SKERRY_KICK_SIGNAL, &kick, NULL, sizeof(kick.blocked)),
 		"handle signals");
+	signal_thread_confined = 0;
 	require(start_thread(THREAD_FLAGS, pass_signals_in), "start the signal thread");
 	while (!__atomic_load_n(&signal_thread_confined, __ATOMIC_ACQUIRE))
 		SYSCALL(futex, &signal_thread_confined, FUTEX_WAIT_PRIVATE, 0);
 }
 
-void die_by_signal(int signal)
+/* Lets Linux take the signal's default action, so that the parent sees the right status. */
+void raise_by_default(int signal)
 {
 	const struct signal_action standard = { .handler = SIG_DFL };
-	const long thread = SYSCALL(gettid);
+	const __u64 before = set_blocked_signals(~SIGNAL_BIT(signal));
 
+	SYSCALL(rt_sigaction, signal, &standard, NULL, sizeof(standard.blocked));
+	SYSCALL(tgkill, process_id, SYSCALL(gettid), signal);
+	set_blocked_signals(before);
+}
+
+void die_by_signal(int signal)
+{
 	/* A core file would show the proxy and not the program. */
 	SYSCALL(prctl, PR_SET_DUMPABLE, 0);
-	SYSCALL(rt_sigaction, signal, &standard, NULL, sizeof(standard.blocked));
-	set_blocked_signals(~SIGNAL_BIT(signal));
-	SYSCALL(tgkill, process_id, thread, signal);
+	raise_by_default(signal);
 	/* PID 1 survives its own signals. */
 	exit_process(128 + signal);
 }

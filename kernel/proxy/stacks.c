@@ -38,6 +38,13 @@ void reserve_stacks(void)
 	slots = (struct slot *)((start + SLOT_SIZE - 1) & -SLOT_SIZE);
 }
 
+/* In a forked child, the caller is the only thread. Slots are claimed in order, so the mapped ones come first. */
+void forget_other_threads(void)
+{
+	for (long index = 0; index < SLOT_COUNT && mapped[index]; index++)
+		running[index] = &slots[index].exchange == own_exchange();
+}
+
 static bool try_claim(int *flag)
 {
 	return !__atomic_load_n(flag, __ATOMIC_RELAXED) &&

@@ -31,6 +31,14 @@ static long perform(struct skerry_exchange *exchange)
 		return delegate(request, kick_mark(exchange));
 	case SKERRY_UP_NEW_TWIN:
 		return start_thread(TWIN_FLAGS, serve);
+	case SKERRY_UP_FORK:
+		return fork_proxy(request);
+	case SKERRY_UP_EXEC:
+		return execute_proxy(request);
+	case SKERRY_UP_STOP:
+		if (request->args[0])
+			raise_by_default(request->args[0]);
+		return 0;
 	case SKERRY_UP_END_TWIN:
 		return SYSCALL(exit, 0);
 	case SKERRY_UP_EXIT:

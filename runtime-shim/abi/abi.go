@@ -20,6 +20,11 @@ const RingSlots = 0x200
 // In the `flags` of a request: queue the reply without interrupting a core.
 const MessageQuiet = 0x1
 
+// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+const MessageStopOnRead = 0x2
+
+const MessageStopOnWrite = 0x4
+
 // Core `core` is running, and has left the boot stack.
 const UpCoreReady = 0x1
 
@@ -81,13 +86,50 @@ const UpRecall = 0xf
 
 // Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
 // `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+// The process is named after the string at `args[4]`.
 const UpDescribe = 0x10
+
+// Request for a twin: fork the proxy, with the `clone` flags `args[1]` and its `parent_tid` in
+// `args[2]`. The result is the child's pid. The child's mirror is empty, apart from the shared
+// mappings that it inherits. Its `DOWN_LAUNCH`, or else a `DOWN_STILLBORN`, has `args[0]` as its
+// token. The module gives the proxy the child's descriptor in `args[5]`.
+const UpFork = 0x11
+
+// Request for a twin: execute the proxy anew, so that Linux does all that `execve` does outside
+// memory. That ends the process, and a successor is announced as for `UP_FORK`. The module gives
+// the proxy its own executable in `args[4]`, and the successor's descriptor in `args[5]`.
+const UpExec = 0x12
+
+// Request for a twin: stop the proxy by the signal `args[0]`, unless that is 0. Either way, the
+// answer comes when the proxy may run.
+const UpStop = 0x13
+
+// Request for a twin: `signalfd4` with the descriptor `args[0]`, the set `args[1]` and the flags
+// `args[2]`. Reading it waits for `UP_PENDING`, and then fails with `CALL_READ_SIGNALS`.
+const UpSignalReader = 0x14
+
+// The signals that are now pending for `thread`, or for the whole `process` if that is 0, are `args[0]`.
+const UpPending = 0x15
+
+// Request: count those of the `args[1]` frames from the physical address `args[0]` that Linux
+// still references. At most 512 frames.
+const UpCountPinned = 0x16
+
+// Request: the frame at the address `args[0]` of a shared mapping in the proxy of `process`, for
+// writing if `args[1]` is 1. The result is its physical address, and `args[1]` is 1 if it may be
+// written. The co-kernel may use it until it answers a later `DOWN_WITHDRAW` for that address.
+const UpBorrow = 0x17
+
+// Request for a twin: write the device, the inode and the path of file `args[0]`, as a line of
+// `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
+const UpNameFile = 0x18
 
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
-// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+// File `args[0]`, of `args[1]` bytes, holds its `Launch` record. One that a fork or an exec has
+// made has a `token` in place of a record.
 const DownLaunch = 0x41
 
 // Answers a request, and interrupts the `core` that the request named.
@@ -106,8 +148,21 @@ const DownSignal = 0x45
 // The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
 const DownProcessGone = 0x46
 
+// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+const DownHold = 0x47
+
+// The process with this `token` will never be launched.
+const DownStillborn = 0x48
+
+// Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
+// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+const DownWithdraw = 0x49
+
 // Linux's `ERESTARTNOINTR`.
 const CallNotStarted = 0x201
+
+// The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
+const CallReadSignals = 0x258
 
 // The file lies on a `noexec` mount.
 const FileNoExec = 0x1
@@ -293,6 +348,9 @@ type Control struct {
 	Stopping uint32
 
 	Reason [256]uint8
+
+	// The token of the last `DOWN_WITHDRAW` that has been carried out. Tokens count up.
+	Withdrawn uint64
 
 	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
 	KernelBytes uint64
@@ -490,6 +548,7 @@ type Create struct {
 const IoctlListFilter = 0xc018b920
 
 // Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
+// A process that a fork or an exec has made needs none.
 const IoctlLaunch = 0xc008b921
 
 // Answer the calling twin's last request, and wait for its next one.
@@ -497,6 +556,9 @@ const IoctlServe = 0xc058b922
 
 // Pass a signal in. The argument is a `Message` with the `thread` and `args` of `DOWN_SIGNAL`.
 const IoctlSignal = 0xc050b923
+
+// Pass in every signal that is sent to the process from now on. The argument is unused.
+const IoctlPassSignals = 0xc008b924
 
 // In `Launch.flags`: the container runs with `no_new_privs`.
 const LaunchNoNewPrivileges = 0x1
@@ -519,7 +581,7 @@ type Exchange struct {
 type Launch struct {
 	Flags uint32
 
-	Parent uint32
+	Reserved uint32
 
 	ArgumentCount uint32
 
@@ -565,6 +627,12 @@ const MonitorDestroy = 0xc6005c06
 
 // From an enclave: raises its doorbell in Linux.
 const MonitorRing = 0xc6005c07
+
+// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+const MonitorShare = 0xc6005c08
+
+// Takes that page back.
+const MonitorUnshare = 0xc6005c09
 
 // "SKERRYM" in little-endian order.
 const MonitorMagic = 0x4d595252454b53

@@ -2,6 +2,8 @@
 //!
 //! An enclave's stage 2 is the only record of the blocks that it holds.
 
+use core::ops::Range;
+
 use skerry_abi::monitor::*;
 use skerry_abi::{ABI_VERSION, BLOCK_SIZE};
 use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PENDING, SUCCESS};
@@ -9,9 +11,9 @@ use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PE
 use crate::arch::{Hardware, Stage2};
 use crate::cores::{Launch, World};
 use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
-use crate::tables::{Access, NoRoom, Pool, Tables};
+use crate::tables::{Access, NoRoom, PAGE_SIZE, Pool, Tables};
 
-const SPIS: core::ops::Range<u64> = 32..1020;
+const SPIS: Range<u64> = 32..1020;
 
 /// One of the ABI's failures.
 pub(crate) struct Refusal(pub u64);
@@ -95,6 +97,8 @@ impl<H: Hardware> Monitor<H> {
             MONITOR_PROBE => return Ok([MONITOR_MAGIC, ABI_VERSION, 0, 0]),
             MONITOR_CREATE => return Ok([self.create(state, x1, x2)?.into(), 0, 0, 0]),
             MONITOR_GRANT => self.grant(state, x1, x2)?,
+            MONITOR_SHARE => self.share(state, x1, x2)?,
+            MONITOR_UNSHARE => self.unshare(state, x1, x2)?,
             MONITOR_START => self.start(state, x1, x2, x3, x4)?,
             MONITOR_RECALL => _ = state.enclaves.find(x1)?.end(Life::Recalled, &state.pool, &self.hardware),
             MONITOR_VIOLATION => {
@@ -134,17 +138,48 @@ impl<H: Hardware> Monitor<H> {
 
     fn grant(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
         state.enclaves.find_running(vmid)?;
-        require(start.is_multiple_of(BLOCK_SIZE) && self.is_addressable(start), MONITOR_INVALID)?;
-        let (block, reserved) = (start..start + BLOCK_SIZE, &self.config.reserved);
-        require(self.config.platform.memory.covers(&block), MONITOR_DENIED)?;
-        require(block.end <= reserved.start || reserved.end <= block.start, MONITOR_DENIED)?;
-        let held = state.enclaves.0.iter().flatten().any(|enclave| enclave.tables.holds(&state.pool, start));
+        let block = self.memory_of_node(start, BLOCK_SIZE)?;
+        let held = state
+            .enclaves
+            .0
+            .iter()
+            .flatten()
+            .any(|enclave| enclave.tables.touches(&state.pool, block.clone()));
         require(!held, MONITOR_DENIED)?;
 
         // A block lies within one level 2 table, so a lack of room leaves none of it mapped.
         state.enclaves.find(vmid)?.tables.map(&mut state.pool, block, Access::STAGE2_ALL)?;
         self.hardware.publish_entries();
         Ok(())
+    }
+
+    fn share(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
+        state.enclaves.find_running(vmid)?;
+        let page = self.memory_of_node(start, PAGE_SIZE)?;
+        let held = state.enclaves.0.iter().flatten().any(|enclave| enclave.tables.holds(&state.pool, start));
+        let tables = &mut state.enclaves.find(vmid)?.tables;
+        require(!held && !tables.has_page(&state.pool, start), MONITOR_DENIED)?;
+        tables.map(&mut state.pool, page, Access::STAGE2_ALL)?;
+        self.hardware.publish_entries();
+        Ok(())
+    }
+
+    fn unshare(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
+        let page = self.memory_of_node(start, PAGE_SIZE)?;
+        let enclave = state.enclaves.find(vmid)?;
+        require(enclave.tables.has_page(&state.pool, page.start), MONITOR_DENIED)?;
+        let stage2 = enclave.stage2();
+        enclave.tables.remove_page(&mut state.pool, page.start, || self.hardware.flush(stage2));
+        Ok(())
+    }
+
+    /// Checks that an aligned range is memory, and none of the monitor's.
+    fn memory_of_node(&self, start: u64, size: u64) -> Result<Range<u64>, Refusal> {
+        require(start.is_multiple_of(size) && self.is_addressable(start), MONITOR_INVALID)?;
+        let (range, reserved) = (start..start + size, &self.config.reserved);
+        require(self.config.platform.memory.covers(&range), MONITOR_DENIED)?;
+        require(range.end <= reserved.start || reserved.end <= range.start, MONITOR_DENIED)?;
+        Ok(range)
     }
 
     fn start(

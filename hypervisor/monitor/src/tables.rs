@@ -1,6 +1,6 @@
 //! Identity translation tables with 4 KiB pages, for stage 1 and stage 2, and the pool of their pages.
 //!
-//! Entries are only added, or withdrawn all at once, so none needs break-before-make. Nothing here uses
+//! Entries are added or removed, and never changed, so none needs break-before-make. Nothing here uses
 //! an atomic read-modify-write, because the first tables are built with the MMU off.
 
 use core::ops::Range;
@@ -162,17 +162,50 @@ impl Tables {
         Ok(())
     }
 
-    /// Whether `address` has been mapped, even if the tables were withdrawn since.
-    pub fn holds(&self, pool: &Pool, address: u64) -> bool {
+    /// The entry at which a walk for `address` ends, at `deepest` or above, and its level. Tables that
+    /// were withdrawn still count.
+    fn walk(&self, pool: &Pool, address: u64, deepest: u32) -> (&'static AtomicU64, u32) {
         let mut level = first_level(self.address_bits);
-        let mut entry =
-            pool.table(self.root, self.root_length())[(address / span(level)) as usize].load(Relaxed);
-        while is_table(entry, level) {
+        let mut entry = &pool.table(self.root, self.root_length())[(address / span(level)) as usize];
+        while level < deepest && is_table(entry.load(Relaxed), level) {
             level += 1;
-            entry = pool.table(entry & ADDRESS, ENTRIES)[(address / span(level)) as usize % ENTRIES]
-                .load(Relaxed);
+            entry = &pool.table(entry.load(Relaxed) & ADDRESS, ENTRIES)
+                [(address / span(level)) as usize % ENTRIES];
         }
-        entry != 0
+        (entry, level)
+    }
+
+    /// Whether `address` is mapped as part of something larger than a page.
+    pub fn holds(&self, pool: &Pool, address: u64) -> bool {
+        let (entry, level) = self.walk(pool, address, 3);
+        level < 3 && entry.load(Relaxed) != 0
+    }
+
+    /// Whether the page at `address` is mapped on its own.
+    pub fn has_page(&self, pool: &Pool, address: u64) -> bool {
+        let (entry, level) = self.walk(pool, address, 3);
+        level == 3 && entry.load(Relaxed) != 0
+    }
+
+    /// Whether anything is mapped in a range of whole level 2 entries.
+    pub fn touches(&self, pool: &Pool, range: Range<u64>) -> bool {
+        range.step_by(span(2) as usize).any(|address| self.walk(pool, address, 2).0.load(Relaxed) != 0)
+    }
+
+    /// Unmaps a page that is mapped on its own. Its table goes with the last, once `flush` has made the
+    /// TLBs forget it.
+    pub fn remove_page(&mut self, pool: &mut Pool, address: u64, flush: impl FnOnce()) {
+        self.walk(pool, address, 3).0.store(0, Relaxed);
+        let (upper, _) = self.walk(pool, address, 2);
+        let table = upper.load(Relaxed) & ADDRESS;
+        let is_empty = pool.table(table, ENTRIES).iter().all(|entry| entry.load(Relaxed) == 0);
+        if is_empty {
+            upper.store(0, Relaxed);
+        }
+        flush();
+        if is_empty {
+            pool.release(table, ENTRIES, 3);
+        }
     }
 
     /// Makes every walk fault. The CPU ignores the rest of an invalid entry, so that still records what

@@ -17,6 +17,9 @@
 #define SKERRY_RING_SLOTS 0x200UL
 // In the `flags` of a request: queue the reply without interrupting a core.
 #define SKERRY_MESSAGE_QUIET 0x1UL
+// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+#define SKERRY_MESSAGE_STOP_ON_READ 0x2UL
+#define SKERRY_MESSAGE_STOP_ON_WRITE 0x4UL
 // Core `core` is running, and has left the boot stack.
 #define SKERRY_UP_CORE_READY 0x1UL
 // Request for a twin: make system call `number` with `args`. The result is `-CALL_NOT_STARTED`
@@ -63,11 +66,40 @@
 #define SKERRY_UP_RECALL 0xfUL
 // Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
 // `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+// The process is named after the string at `args[4]`.
 #define SKERRY_UP_DESCRIBE 0x10UL
+// Request for a twin: fork the proxy, with the `clone` flags `args[1]` and its `parent_tid` in
+// `args[2]`. The result is the child's pid. The child's mirror is empty, apart from the shared
+// mappings that it inherits. Its `DOWN_LAUNCH`, or else a `DOWN_STILLBORN`, has `args[0]` as its
+// token. The module gives the proxy the child's descriptor in `args[5]`.
+#define SKERRY_UP_FORK 0x11UL
+// Request for a twin: execute the proxy anew, so that Linux does all that `execve` does outside
+// memory. That ends the process, and a successor is announced as for `UP_FORK`. The module gives
+// the proxy its own executable in `args[4]`, and the successor's descriptor in `args[5]`.
+#define SKERRY_UP_EXEC 0x12UL
+// Request for a twin: stop the proxy by the signal `args[0]`, unless that is 0. Either way, the
+// answer comes when the proxy may run.
+#define SKERRY_UP_STOP 0x13UL
+// Request for a twin: `signalfd4` with the descriptor `args[0]`, the set `args[1]` and the flags
+// `args[2]`. Reading it waits for `UP_PENDING`, and then fails with `CALL_READ_SIGNALS`.
+#define SKERRY_UP_SIGNAL_READER 0x14UL
+// The signals that are now pending for `thread`, or for the whole `process` if that is 0, are `args[0]`.
+#define SKERRY_UP_PENDING 0x15UL
+// Request: count those of the `args[1]` frames from the physical address `args[0]` that Linux
+// still references. At most 512 frames.
+#define SKERRY_UP_COUNT_PINNED 0x16UL
+// Request: the frame at the address `args[0]` of a shared mapping in the proxy of `process`, for
+// writing if `args[1]` is 1. The result is its physical address, and `args[1]` is 1 if it may be
+// written. The co-kernel may use it until it answers a later `DOWN_WITHDRAW` for that address.
+#define SKERRY_UP_BORROW 0x17UL
+// Request for a twin: write the device, the inode and the path of file `args[0]`, as a line of
+// `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
+#define SKERRY_UP_NAME_FILE 0x18UL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
-// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+// File `args[0]`, of `args[1]` bytes, holds its `Launch` record. One that a fork or an exec has
+// made has a `token` in place of a record.
 #define SKERRY_DOWN_LAUNCH 0x41UL
 // Answers a request, and interrupts the `core` that the request named.
 #define SKERRY_DOWN_REPLY 0x42UL
@@ -80,8 +112,17 @@
 #define SKERRY_DOWN_SIGNAL 0x45UL
 // The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
 #define SKERRY_DOWN_PROCESS_GONE 0x46UL
+// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+#define SKERRY_DOWN_HOLD 0x47UL
+// The process with this `token` will never be launched.
+#define SKERRY_DOWN_STILLBORN 0x48UL
+// Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
+// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+#define SKERRY_DOWN_WITHDRAW 0x49UL
 // Linux's `ERESTARTNOINTR`.
 #define SKERRY_CALL_NOT_STARTED 0x201UL
+// The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
+#define SKERRY_CALL_READ_SIGNALS 0x258UL
 // The file lies on a `noexec` mount.
 #define SKERRY_FILE_NO_EXEC 0x1UL
 // The file is `/dev/zero`. No handle was opened.
@@ -221,6 +262,8 @@ struct skerry_control {
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
 	__u32 stopping;
 	__u8 reason[256];
+	// The token of the last `DOWN_WITHDRAW` that has been carried out. Tokens count up.
+	__u64 withdrawn;
 	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
 	__u64 kernel_bytes;
 	// Bytes of the grant that are free.
@@ -232,7 +275,7 @@ struct skerry_control {
 	__u64 log_length;
 	__u8 log[32768];
 };
-_Static_assert(sizeof(struct skerry_control) == 160640, "layout");
+_Static_assert(sizeof(struct skerry_control) == 160648, "layout");
 
 #define SKERRY_IOCTL_TYPE 0xb9UL
 #define SKERRY_NAME_SIZE 0x80UL
@@ -360,11 +403,14 @@ _Static_assert(sizeof(struct skerry_create) == 440, "layout");
 // List the container's seccomp filter, as `FilterInstruction`.
 #define SKERRY_IOCTL_LIST_FILTER 0xc018b920UL
 // Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
+// A process that a fork or an exec has made needs none.
 #define SKERRY_IOCTL_LAUNCH 0xc008b921UL
 // Answer the calling twin's last request, and wait for its next one.
 #define SKERRY_IOCTL_SERVE 0xc058b922UL
 // Pass a signal in. The argument is a `Message` with the `thread` and `args` of `DOWN_SIGNAL`.
 #define SKERRY_IOCTL_SIGNAL 0xc050b923UL
+// Pass in every signal that is sent to the process from now on. The argument is unused.
+#define SKERRY_IOCTL_PASS_SIGNALS 0xc008b924UL
 // In `Launch.flags`: the container runs with `no_new_privs`.
 #define SKERRY_LAUNCH_NO_NEW_PRIVILEGES 0x1UL
 #define SKERRY_RESOURCE_LIMITS 0x10UL
@@ -383,7 +429,7 @@ _Static_assert(sizeof(struct skerry_exchange) == 88, "layout");
 // executable, then the arguments, then the environment.
 struct skerry_launch {
 	__u32 flags;
-	__u32 parent;
+	__u32 reserved;
 	__u32 argument_count;
 	__u32 environment_count;
 	// The real and effective user id, then the real and effective group id.
@@ -417,6 +463,10 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_MONITOR_DESTROY 0xc6005c06UL
 // From an enclave: raises its doorbell in Linux.
 #define SKERRY_MONITOR_RING 0xc6005c07UL
+// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+#define SKERRY_MONITOR_SHARE 0xc6005c08UL
+// Takes that page back.
+#define SKERRY_MONITOR_UNSHARE 0xc6005c09UL
 // "SKERRYM" in little-endian order.
 #define SKERRY_MONITOR_MAGIC 0x4d595252454b53UL
 #define SKERRY_MONITOR_NOT_SUPPORTED 0x1UL

@@ -17,6 +17,9 @@ abi! {
 
         /// In the `flags` of a request: queue the reply without interrupting a core.
         MESSAGE_QUIET = 1;
+        /// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+        MESSAGE_STOP_ON_READ = 2;
+        MESSAGE_STOP_ON_WRITE = 4;
 
         /// Core `core` is running, and has left the boot stack.
         UP_CORE_READY = 1;
@@ -64,12 +67,41 @@ abi! {
         UP_RECALL = 15;
         /// Request for a twin: let `/proc` show file `args[0]` as the executable, the addresses from
         /// `args[1]` up to `args[2]` as the command line, and from there to `args[3]` as the environment.
+        /// The process is named after the string at `args[4]`.
         UP_DESCRIBE = 16;
+        /// Request for a twin: fork the proxy, with the `clone` flags `args[1]` and its `parent_tid` in
+        /// `args[2]`. The result is the child's pid. The child's mirror is empty, apart from the shared
+        /// mappings that it inherits. Its `DOWN_LAUNCH`, or else a `DOWN_STILLBORN`, has `args[0]` as its
+        /// token. The module gives the proxy the child's descriptor in `args[5]`.
+        UP_FORK = 17;
+        /// Request for a twin: execute the proxy anew, so that Linux does all that `execve` does outside
+        /// memory. That ends the process, and a successor is announced as for `UP_FORK`. The module gives
+        /// the proxy its own executable in `args[4]`, and the successor's descriptor in `args[5]`.
+        UP_EXEC = 18;
+        /// Request for a twin: stop the proxy by the signal `args[0]`, unless that is 0. Either way, the
+        /// answer comes when the proxy may run.
+        UP_STOP = 19;
+        /// Request for a twin: `signalfd4` with the descriptor `args[0]`, the set `args[1]` and the flags
+        /// `args[2]`. Reading it waits for `UP_PENDING`, and then fails with `CALL_READ_SIGNALS`.
+        UP_SIGNAL_READER = 20;
+        /// The signals that are now pending for `thread`, or for the whole `process` if that is 0, are `args[0]`.
+        UP_PENDING = 21;
+        /// Request: count those of the `args[1]` frames from the physical address `args[0]` that Linux
+        /// still references. At most 512 frames.
+        UP_COUNT_PINNED = 22;
+        /// Request: the frame at the address `args[0]` of a shared mapping in the proxy of `process`, for
+        /// writing if `args[1]` is 1. The result is its physical address, and `args[1]` is 1 if it may be
+        /// written. The co-kernel may use it until it answers a later `DOWN_WITHDRAW` for that address.
+        UP_BORROW = 23;
+        /// Request for a twin: write the device, the inode and the path of file `args[0]`, as a line of
+        /// `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
+        UP_NAME_FILE = 24;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;
         /// A proxy has started as `process`, with the twin `thread` whose id is also its process id.
-        /// File `args[0]`, of `args[1]` bytes, holds its `Launch` record.
+        /// File `args[0]`, of `args[1]` bytes, holds its `Launch` record. One that a fork or an exec has
+        /// made has a `token` in place of a record.
         DOWN_LAUNCH = 65;
         /// Answers a request, and interrupts the `core` that the request named.
         DOWN_REPLY = 66;
@@ -82,9 +114,18 @@ abi! {
         DOWN_SIGNAL = 69;
         /// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
         DOWN_PROCESS_GONE = 70;
+        /// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+        DOWN_HOLD = 71;
+        /// The process with this `token` will never be launched.
+        DOWN_STILLBORN = 72;
+        /// Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
+        /// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+        DOWN_WITHDRAW = 73;
 
         /// Linux's `ERESTARTNOINTR`.
         CALL_NOT_STARTED = 513;
+        /// The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
+        CALL_READ_SIGNALS = 600;
 
         /// The file lies on a `noexec` mount.
         FILE_NO_EXEC = 1;

@@ -5,7 +5,8 @@
 //! monitor. The function is in x0 and the arguments follow. Results start at x0, which is negative on
 //! failure. Every register from x4 on is preserved.
 //!
-//! An enclave is named by its VMID. Its stage 2 maps its blocks at their own addresses, and nothing else.
+//! An enclave is named by its VMID. Its stage 2 maps its blocks at their own addresses, and
+//! otherwise only the pages that Linux shares with it.
 //! From an enclave, only `MONITOR_RING` and PSCI's `CPU_OFF` are allowed.
 
 abi! {
@@ -31,6 +32,10 @@ abi! {
         MONITOR_DESTROY = 0xc600_5c06;
         /// From an enclave: raises its doorbell in Linux.
         MONITOR_RING = 0xc600_5c07;
+        /// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+        MONITOR_SHARE = 0xc600_5c08;
+        /// Takes that page back.
+        MONITOR_UNSHARE = 0xc600_5c09;
 
         /// "SKERRYM" in little-endian order.
         MONITOR_MAGIC = 0x004d_5952_5245_4b53;

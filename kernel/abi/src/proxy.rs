@@ -13,11 +13,14 @@ abi! {
         /// List the container's seccomp filter, as `FilterInstruction`.
         IOCTL_LIST_FILTER = ioctl::<List>(32);
         /// Start the process, once. The argument, by value, is a descriptor of its `Launch` record.
+        /// A process that a fork or an exec has made needs none.
         IOCTL_LAUNCH = ioctl::<u64>(33);
         /// Answer the calling twin's last request, and wait for its next one.
         IOCTL_SERVE = ioctl::<Exchange>(34);
         /// Pass a signal in. The argument is a `Message` with the `thread` and `args` of `DOWN_SIGNAL`.
         IOCTL_SIGNAL = ioctl::<Message>(35);
+        /// Pass in every signal that is sent to the process from now on. The argument is unused.
+        IOCTL_PASS_SIGNALS = ioctl::<u64>(36);
 
         /// In `Launch.flags`: the container runs with `no_new_privs`.
         LAUNCH_NO_NEW_PRIVILEGES = 1;
@@ -37,7 +40,7 @@ abi! {
     /// executable, then the arguments, then the environment.
     struct Launch {
         flags: u32,
-        parent: u32,
+        reserved: u32,
         argument_count: u32,
         environment_count: u32,
         /// The real and effective user id, then the real and effective group id.

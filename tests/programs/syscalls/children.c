@@ -1,7 +1,6 @@
 /* The helpers that children.h declares. */
 #include <limits.h>
 #include <poll.h>
-#include <stdarg.h>
 
 #include "children.h"
 
@@ -17,18 +16,6 @@ __attribute__((constructor(101))) static void note_runner_process(void)
 bool is_runner_process(void)
 {
 	return getpid() == runner_process;
-}
-
-void fail_child_at(const char *file, int line, const char *format, ...)
-{
-	va_list arguments;
-
-	dprintf(STDOUT_FILENO, "(child: %s:%d: ", file, line);
-	va_start(arguments, format);
-	vdprintf(STDOUT_FILENO, format, arguments);
-	va_end(arguments);
-	dprintf(STDOUT_FILENO, ") ");
-	_exit(CHILD_FAILED);
 }
 
 void play_if_chosen(const char *name, void (*role)(int argc, char **argv))

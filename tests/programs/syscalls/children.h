@@ -10,13 +10,6 @@
 #define CHILD_FAILED 99
 
 bool is_runner_process(void);
-_Noreturn void fail_child_at(const char *file, int line, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-
-#undef FAIL
-#define FAIL(...)                                                       \
-	(is_runner_process() ? fail_at(__FILE__, __LINE__, __VA_ARGS__) \
-			     : fail_child_at(__FILE__, __LINE__, __VA_ARGS__))
 
 /* Declares `child`, which runs the block that follows and then exits with 0. */
 #define FORK(child)               \

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/time.h>
 
-#include "test.h"
+#include "children.h"
 
 static struct test_case *cases, **cases_end = &cases;
 static pthread_t runner;
@@ -25,6 +25,10 @@ void fail_at(const char *file, int line, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
+	if (!is_runner_process()) {
+		dprintf(STDOUT_FILENO, "(child: %s:%d: %s) ", file, line, reason);
+		_exit(CHILD_FAILED);
+	}
 	if (!atomic_exchange(&case_failed, true))
 		dprintf(STDOUT_FILENO, "FAIL %s:%d: %s\n", file, line, reason);
 	if (pthread_equal(pthread_self(), runner))

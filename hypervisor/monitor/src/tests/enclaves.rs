@@ -60,6 +60,31 @@ fn a_recall_is_not_a_violation_and_frees_the_core() {
 }
 
 #[test]
+fn a_shared_page_is_within_reach_until_it_is_taken_back() {
+    const OTHER: u64 = BLOCK + BLOCK_SIZE;
+    const PAGE: u64 = BLOCK + 2 * BLOCK_SIZE + 0x20_1000;
+
+    let node = Node::new();
+    let (vmid, other) = (node.enclave(BLOCK), node.enclave(OTHER));
+    let core = node.start(vmid, CORES[1], BLOCK);
+    assert_eq!(node.call(&[MONITOR_SHARE, vmid, PAGE]), 0);
+    assert!(node.store(core, PAGE));
+    assert!(node.machine().translate(core.launch.stage2, PAGE + 4096).is_none());
+    for page in [PAGE, BLOCK, OTHER + 4096, RESERVED.start, DISTRIBUTOR] {
+        assert_eq!(node.call(&[MONITOR_SHARE, vmid, page]), refused(MONITOR_DENIED));
+    }
+    for (vmid, page) in [(vmid, BLOCK), (other, PAGE)] {
+        assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, page]), refused(MONITOR_DENIED));
+    }
+    let grant = [MONITOR_GRANT, other, BLOCK + 2 * BLOCK_SIZE];
+    assert_eq!(node.call(&grant), refused(MONITOR_DENIED));
+
+    assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, PAGE]), 0);
+    assert!(!node.store(core, PAGE));
+    assert_eq!(node.call(&grant), 0);
+}
+
+#[test]
 fn a_reused_vmid_remembers_nothing() {
     let node = Node::new();
     let vmid = node.enclave(BLOCK);
@@ -94,7 +119,7 @@ fn bad_arguments_are_refused() {
         (&[MONITOR_START, vmid, 0x42, BLOCK], MONITOR_INVALID),
         (&[MONITOR_START, vmid, CORES[0], BLOCK], MONITOR_BUSY),
         (&[MONITOR_RING], MONITOR_DENIED),
-        (&[MONITOR_RING + 1], MONITOR_NOT_SUPPORTED),
+        (&[MONITOR_UNSHARE + 1], MONITOR_NOT_SUPPORTED),
     ];
     for (call, failure) in cases {
         assert_eq!(node.call(call), refused(failure), "{call:x?}");

@@ -2,7 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::sync::atomic::Ordering::Relaxed;
+use core::pin::Pin;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::{BUS_ADRERR, SEGV_ACCERR, SEGV_MAPERR, SIGBUS, SIGSEGV};
 use skerry_abi::message::{UP_END_TWIN, UP_EXIT};
@@ -24,6 +25,8 @@ pub struct Inherited {
     /// See `host::spares`.
     pub lineage: u64,
     pub no_new_privileges: bool,
+    /// The mode of `set_mempolicy`.
+    pub memory_policy: u32,
 }
 
 pub struct Caller {
@@ -42,6 +45,8 @@ pub struct Caller {
     pub clear_on_exit: u64,
     /// Set when the thread has asked to end.
     pub exit_code: Option<u8>,
+    /// Set when the thread has ended its process: the arguments of `UP_EXIT`.
+    process_status: Option<[u64; 2]>,
 }
 
 impl Caller {
@@ -59,6 +64,7 @@ impl Caller {
             interruption: None,
             clear_on_exit: 0,
             exit_code: None,
+            process_status: None,
         }
     }
 
@@ -71,13 +77,21 @@ impl Caller {
         self.thread.clone().start(state, self.live());
     }
 
-    pub async fn live(mut self) {
+    /// Boxed, since a thread's calls start the lives of others.
+    pub fn live(self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(self.run())
+    }
+
+    async fn run(mut self) {
         while self.exit_code.is_none() {
             if self.thread.has_work() || self.interruption.is_some() {
                 if self.process().is_ending() {
                     break;
                 }
                 Box::pin(self.take_signals()).await;
+            } else if self.thread.held.load(SeqCst) {
+                self.thread.held.store(false, SeqCst);
+                self.stop(0).await;
             } else if sched::must_yield(&self.thread.placement) {
                 sched::yield_now().await;
             } else {
@@ -100,44 +114,48 @@ impl Caller {
             Ok(()) | Err(Fault::OutOfMemory) => return,
             Err(Fault::Unmapped) => (SIGSEGV, SEGV_MAPERR),
             Err(Fault::Denied) => (SIGSEGV, SEGV_ACCERR),
-            Err(Fault::NoContents | Fault::NotCached(..)) => (SIGBUS, BUS_ADRERR),
+            Err(_) => (SIGBUS, BUS_ADRERR),
         };
         self.force(Info::fault(signal, code as i32, address));
     }
 
     /// Ends the whole process with an exit code.
-    pub fn exit_process(&self, code: u8) {
+    pub fn exit_process(&mut self, code: u8) {
         self.end_process([code.into(), 0]);
     }
 
     /// Ends the whole process as killed by a signal.
-    pub fn die(&self, signal: u32) {
+    pub fn die(&mut self, signal: u32) {
         self.end_process([0, signal.into()]);
     }
 
-    fn end_process(&self, status: [u64; 2]) {
+    fn end_process(&mut self, status: [u64; 2]) {
         if self.process().end() {
-            host::tell(self.for_twin(UP_EXIT, status));
+            self.process_status = Some(status);
         }
     }
 
-    async fn leave(self) {
-        let process = self.process();
+    async fn leave(mut self) {
+        let process = self.process().clone();
         let was_last = {
             let mut threads = process.threads.lock();
             threads.remove(&self.thread.id);
             process.past_runtime.fetch_add(self.thread.runtime(), Relaxed);
             threads.is_empty()
         };
-        let Some(code) = self.exit_code else { return };
-        if was_last {
-            return self.exit_process(code);
+        if let Some(code) = self.exit_code.filter(|_| was_last) {
+            self.exit_process(code);
         }
         process.retarget(process.pending.set());
+        // Other processes may share these words, so they are settled before Linux reports the end.
         futex::release_robust_list(&self).await;
         if self.clear_on_exit != 0 && self.space.write(self.clear_on_exit, 0_u32).await.is_ok() {
-            futex::wake_one(&self.space, self.clear_on_exit);
+            futex::wake_one(&self, self.clear_on_exit).await;
         }
-        host::tell(self.for_twin(UP_END_TWIN, []));
+        if let Some(status) = self.process_status {
+            host::tell(self.for_twin(UP_EXIT, status));
+        } else if !process.is_ending() {
+            host::tell(self.for_twin(UP_END_TWIN, []));
+        }
     }
 }

@@ -11,7 +11,7 @@ macro_rules! errors {
     ($($name:ident)*) => { $(pub const $name: Errno = Errno(linux_raw_sys::errno::$name);)* };
 }
 
-errors!(E2BIG EACCES EAGAIN EBADF EEXIST EFAULT EINTR EINVAL ELOOP ENAMETOOLONG ENODEV ENOENT ENOEXEC ENOMEM);
+errors!(E2BIG EACCES EAGAIN EBADF EDEADLK EEXIST EFAULT EINTR EINVAL ELOOP ENAMETOOLONG ENOENT ENOEXEC ENOMEM);
 errors!(ENOSYS EOPNOTSUPP EOVERFLOW EPERM ESRCH ETIMEDOUT);
 
 // A signal interrupted the call. Programs never see these.
@@ -21,6 +21,9 @@ pub const RESTART: Errno = Errno(512);
 pub const RESTART_ALWAYS: Errno = Errno(skerry_abi::message::CALL_NOT_STARTED as u32);
 /// Repeat the call, unless a handler runs.
 pub const RESTART_UNHANDLED: Errno = Errno(514);
+
+/// The call reads a signal descriptor.
+pub const READ_SIGNALS: Errno = Errno(skerry_abi::message::CALL_READ_SIGNALS as u32);
 
 /// The call has set the registers itself, or the thread has ended.
 pub const NO_RESULT: Errno = Errno(u32::MAX);

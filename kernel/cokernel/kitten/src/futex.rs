@@ -10,11 +10,14 @@ use alloc::sync::Arc;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use linux_raw_sys::general::{FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, ROBUST_LIST_LIMIT};
+use linux_raw_sys::general::{
+    FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, FUTEX_WAKE, ROBUST_LIST_LIMIT,
+};
 use skerry_machine::{Guard, SpinLock};
 
 use crate::caller::Caller;
 use crate::errno::{EAGAIN, EFAULT, EINVAL, Result, require};
+use crate::host::linux;
 use crate::memory::{Access, AddressSpace, Backing};
 use crate::sched;
 use crate::thread::Thread;
@@ -40,21 +43,25 @@ pub struct Key {
 pub struct Futex {
     pub address: u64,
     key: Key,
+    /// The word lies in a page of Linux's, where other processes than ours may wait on it.
+    pub belongs_to_linux: bool,
 }
 
 impl Futex {
     pub fn new(space: &Arc<AddressSpace>, address: u64, private: bool) -> Result<Self> {
         require(address.is_multiple_of(4), EINVAL)?;
         let mut key = Key { holder: Arc::as_ptr(space) as usize, offset: address };
+        let mut belongs_to_linux = false;
         if !private {
             let space = space.lock();
             let (_, region) =
                 space.regions.find(address).filter(|(_, region)| !region.access.is_empty()).ok_or(EFAULT)?;
+            belongs_to_linux = region.is_borrowed();
             if let Some(backing @ Backing { shared: true, .. }) = &region.backing {
                 key = Key { holder: Arc::as_ptr(&backing.object) as usize, offset: backing.offset(address) };
             }
         }
-        Ok(Self { address, key })
+        Ok(Self { address, key, belongs_to_linux })
     }
 }
 
@@ -134,10 +141,12 @@ pub fn wake(futex: Futex, count: u32, bits: u32) -> u64 {
 }
 
 /// Wakes one waiter on a word that a thread gives up as it ends.
-pub fn wake_one(space: &Arc<AddressSpace>, address: u64) {
-    if let Ok(futex) = Futex::new(space, address, false) {
-        wake(futex, 1, ANY_BIT);
-    }
+pub async fn wake_one(caller: &Caller, address: u64) {
+    // Nobody is left to hear of a failure.
+    let _ = match Futex::new(&caller.space, address, false) {
+        Ok(futex) if futex.belongs_to_linux => linux!(caller, futex, address, FUTEX_WAKE, 1).await,
+        futex => futex.map(|futex| wake(futex, 1, ANY_BIT)),
+    };
 }
 
 fn rouse(waiter: Arc<Waiter>) {
@@ -222,6 +231,6 @@ async fn release_robust(caller: &Caller, address: u64) {
         .with(|space| space.word(address, Access::WRITE, |word| word.fetch_update(SeqCst, SeqCst, abandon)));
     // A word of 0: the thread had unlocked it, but may not have woken the next owner yet.
     if let Ok(Ok(_) | Err(0)) = update.await {
-        wake_one(&caller.space, address);
+        wake_one(caller, address).await;
     }
 }

@@ -11,6 +11,7 @@
 
 extern crate alloc;
 
+mod birth;
 mod caller;
 pub mod calls;
 mod errno;

@@ -1,10 +1,10 @@
 //! Processes. Linux owns their ids: each has a proxy, which lives and ends with it.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use skerry_machine::SpinLock;
 
@@ -19,18 +19,42 @@ use crate::time::Timers;
 /// The processes whose proxies are alive, by the module's id.
 static PROCESSES: SpinLock<BTreeMap<u32, Arc<Process>>> = SpinLock::new(BTreeMap::new());
 
+/// What ended processes have used, by pid, until their parents ask.
+static REMAINS: SpinLock<VecDeque<(u32, Usage)>> = SpinLock::new(VecDeque::new());
+/// Nobody asks for a child that is reaped without a wait, so the oldest records give way.
+const MAX_REMAINS: usize = 1024;
+
+/// Linux knows only what the proxy has used.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub runtime: u64,
+    pub peak_resident_bytes: u64,
+}
+
+impl Usage {
+    pub fn add(&mut self, other: Self) {
+        self.runtime += other.runtime;
+        self.peak_resident_bytes = self.peak_resident_bytes.max(other.peak_resident_bytes);
+    }
+}
+
 pub struct Process {
     /// The module's id, which is never used twice.
     pub id: u32,
     /// The id that the program sees.
     pub pid: u32,
-    pub parent: AtomicU32,
     space: SpinLock<Arc<AddressSpace>>,
     pub threads: SpinLock<BTreeMap<u32, Arc<Thread>>>,
     /// The CPU time of the threads that have ended, in nanoseconds. It changes under `threads`.
     pub past_runtime: AtomicU64,
+    /// What the children that it has waited for have used.
+    pub children: SpinLock<Usage>,
+    /// The thread that waits in `vfork` for it to end.
+    pub lender: SpinLock<Option<Arc<Thread>>>,
     pub spares: SpinLock<Spares>,
     pub actions: SpinLock<Actions>,
+    /// Which of the signals of terminals have their default action.
+    pub default_stops: AtomicU64,
     pub pending: Pending,
     pub timers: SpinLock<Timers>,
     pub limits: SpinLock<Limits>,
@@ -44,13 +68,15 @@ impl Process {
         let process = Arc::new(Self {
             id,
             pid,
-            parent: AtomicU32::new(0),
             space: SpinLock::new(space),
             threads: SpinLock::default(),
             past_runtime: AtomicU64::new(0),
+            children: SpinLock::default(),
+            lender: SpinLock::default(),
             spares: SpinLock::default(),
             actions: SpinLock::default(),
-            pending: Pending::default(),
+            default_stops: AtomicU64::new(0),
+            pending: Pending::new(id, 0),
             timers: SpinLock::default(),
             limits: SpinLock::default(),
             ending: AtomicBool::new(false),
@@ -80,6 +106,16 @@ impl Process {
         self.past_runtime.load(Relaxed) + threads.values().map(|thread| thread.runtime()).sum::<u64>()
     }
 
+    pub fn usage(&self) -> Usage {
+        Usage { runtime: self.runtime(), peak_resident_bytes: self.space().lock().peak_resident_bytes() }
+    }
+
+    fn usage_with_children(&self) -> Usage {
+        let mut usage = self.usage();
+        usage.add(*self.children.lock());
+        usage
+    }
+
     #[inline]
     pub fn is_ending(&self) -> bool {
         self.ending.load(SeqCst)
@@ -91,8 +127,9 @@ impl Process {
             return false;
         }
         self.threads.lock().values().for_each(|thread| thread.notify());
-        let timers = core::mem::take(&mut *self.timers.lock());
+        let (timers, lender) = (core::mem::take(&mut *self.timers.lock()), self.lender.lock().take());
         drop(timers);
+        lender.iter().for_each(|thread| thread.wake());
         true
     }
 }
@@ -115,9 +152,21 @@ pub fn all() -> Vec<Arc<Process>> {
 }
 
 pub fn proxy_has_gone(id: u32) {
-    let gone = PROCESSES.lock().remove(&id);
-    if let Some(process) = gone {
-        process.end();
-        process.space().lock().forget_mirror(id);
+    let Some(process) = by_id(id) else { return };
+    process.end();
+    let record = (process.pid, process.usage_with_children());
+    {
+        let mut remains = REMAINS.lock();
+        remains.retain(|(pid, _)| *pid != process.pid);
+        remains.truncate(MAX_REMAINS);
+        remains.push_front(record);
     }
+    PROCESSES.lock().remove(&id);
+    process.space().lock().forget_mirror(id);
+}
+
+/// What a child and its own children have used. Linux may report its end before the module has.
+pub fn usage_of(pid: u32) -> Usage {
+    let recorded = || REMAINS.lock().iter().find(|(ended, _)| *ended == pid).map(|(_, usage)| *usage);
+    by_pid(pid).map(|process| process.usage_with_children()).ok().or_else(recorded).unwrap_or_default()
 }

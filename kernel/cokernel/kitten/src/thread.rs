@@ -31,6 +31,8 @@ pub struct Thread {
     pub mask: AtomicU64,
     pub awaited: AtomicU64,
     pub pending: Pending,
+    /// Linux has stopped or frozen its twin.
+    pub held: AtomicBool,
     pub robust_list: AtomicU64,
     /// Another thread may replace these, and then sets the flag.
     pub filters: SpinLock<Filters>,
@@ -44,11 +46,12 @@ impl Thread {
     pub fn new(id: u32, process: Arc<Process>, allowed: CoreSet, mask: u64) -> Arc<Self> {
         Arc::new(Self {
             id,
+            pending: Pending::new(process.id, id),
+            held: AtomicBool::new(false),
             process,
             placement: Placement::new(allowed),
             mask: AtomicU64::new(mask),
             awaited: AtomicU64::new(0),
-            pending: Pending::default(),
             robust_list: AtomicU64::new(0),
             filters: SpinLock::default(),
             filters_changed: AtomicBool::new(true),
@@ -89,6 +92,16 @@ impl Thread {
             sched::alert(core);
         }
         self.wake();
+    }
+
+    /// Keeps the thread from its program until its twin runs again.
+    pub fn hold(&self) {
+        self.held.store(true, SeqCst);
+        self.notify();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running_on.load(Relaxed) != NOT_RUNNING
     }
 
     pub fn wake(&self) {

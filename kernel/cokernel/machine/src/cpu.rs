@@ -2,8 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
 use skerry_abi::boot::MAX_ENCLAVE_CORES;
 use spin::Once;
@@ -29,8 +29,30 @@ pub(crate) struct Cpu {
     pub in_user_mode: AtomicBool,
     /// The core must flush its TLB before it next runs a program.
     pub stale_tlb: AtomicBool,
+    /// It has cleared that flag, and not yet flushed.
+    pub flushing: AtomicBool,
     /// The id of the `ExtendedState` that the registers hold.
     pub loaded_state: AtomicU64,
+}
+
+impl Cpu {
+    #[inline]
+    pub fn flush_if_stale(&self) {
+        if self.stale_tlb.load(SeqCst) {
+            self.flushing.store(true, Relaxed);
+            self.stale_tlb.store(false, SeqCst);
+            // The flush must see every entry that was changed before the flag that we have just cleared.
+            fence(SeqCst);
+            arch::flush_tlb();
+            self.flushing.store(false, Release);
+        }
+    }
+}
+
+/// What every wait and every long loop calls, since other cores and Linux may be waiting for this one.
+pub fn relax() {
+    arch::relax();
+    arch::this_cpu().flush_if_stale();
 }
 
 pub(crate) fn register(index: usize) -> &'static Cpu {

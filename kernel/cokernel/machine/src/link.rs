@@ -35,7 +35,7 @@ pub fn send(mut message: Message) {
         while !push(&control().up, &message) {
             arch::ring_linux();
             for _ in 0..1000 {
-                arch::relax();
+                cpu::relax();
             }
         }
     }

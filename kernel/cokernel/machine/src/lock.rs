@@ -25,7 +25,7 @@ impl<T> SpinLock<T> {
     pub fn lock(&self) -> Guard<'_, T> {
         while self.locked.swap(true, Acquire) {
             while self.locked.load(Relaxed) {
-                crate::arch::relax();
+                crate::cpu::relax();
             }
         }
         Guard { lock: self, not_send: PhantomData }

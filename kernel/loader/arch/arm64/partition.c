@@ -167,10 +167,46 @@ void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 co
 	wake_cores(partition, cores);
 }
 
+/* The array's lock also keeps the VMID from being given up meanwhile. */
+int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page)
+{
+	struct xarray *pages = &partition->shared_pages;
+	unsigned long count;
+	int status;
+
+	guard(spinlock)(&pages->xa_lock);
+	if (!partition->id)
+		return 0;
+	count = xa_to_value(xa_load(pages, PHYS_PFN(page)));
+	status = xa_err(__xa_store(pages, PHYS_PFN(page), xa_mk_value(count + 1), GFP_ATOMIC));
+	if (status || count || !call_monitor(SKERRY_MONITOR_SHARE, partition->id, page, 0, 0).a0)
+		return status;
+	__xa_erase(pages, PHYS_PFN(page));
+	return -EFAULT;
+}
+
+void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page)
+{
+	struct xarray *pages = &partition->shared_pages;
+	unsigned long count;
+
+	guard(spinlock)(&pages->xa_lock);
+	if (!partition->id)
+		return;
+	count = xa_to_value(xa_load(pages, PHYS_PFN(page)));
+	__xa_store(pages, PHYS_PFN(page), count > 1 ? xa_mk_value(count - 1) : NULL, GFP_ATOMIC);
+	if (count == 1)
+		call_monitor(SKERRY_MONITOR_UNSHARE, partition->id, page, 0, 0);
+}
+
 /* The monitor refuses while a lost core is inside, and so keeps that core from all memory. */
 void skerry_arch_partition_destroy(struct skerry_partition *partition)
 {
-	if (partition->id && call_monitor(SKERRY_MONITOR_DESTROY, partition->id, 0, 0, 0).a0)
-		pr_err("the monitor keeps VMID %llu, which still has a core\n", partition->id);
-	WRITE_ONCE(partition->id, 0);
+	u64 id = partition->id;
+
+	scoped_guard(spinlock, &partition->shared_pages.xa_lock)
+		WRITE_ONCE(partition->id, 0);
+	xa_destroy(&partition->shared_pages);
+	if (id && call_monitor(SKERRY_MONITOR_DESTROY, id, 0, 0, 0).a0)
+		pr_err("the monitor keeps VMID %llu, which still has a core\n", id);
 }

@@ -17,6 +17,15 @@ void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 co
 {
 }
 
+int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page)
+{
+	return 0;
+}
+
+void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page)
+{
+}
+
 void skerry_arch_partition_destroy(struct skerry_partition *partition)
 {
 }

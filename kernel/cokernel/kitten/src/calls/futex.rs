@@ -1,23 +1,29 @@
 //! The `futex` call.
 
+use alloc::boxed::Box;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::general::*;
 
 use super::{Args, lacking};
 use crate::caller::Caller;
-use crate::errno::{EINVAL, ENOSYS, ETIMEDOUT, RESTART, RESTART_UNHANDLED, Result, require};
+use crate::errno::{
+    EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ETIMEDOUT, RESTART, RESTART_ALWAYS, RESTART_UNHANDLED, Result,
+    require,
+};
 use crate::futex::{self, ANY_BIT, Futex, Outcome};
 use crate::memory::Access;
 use crate::time::{Clock, Timespec};
 
-pub async fn futex(
-    caller: &Caller,
-    [address, operation, value, fourth, second_address, third_value]: Args,
-) -> Result {
+pub async fn futex(caller: &Caller, args: Args) -> Result {
+    let [address, operation, value, fourth, second_address, third_value] = args;
     let (operation, value, third_value) = (operation as u32, value as u32, third_value as u32);
     let (private, realtime) = (operation & FUTEX_PRIVATE_FLAG != 0, operation & FUTEX_CLOCK_REALTIME != 0);
     let word = |address| Futex::new(&caller.space, address, private);
+    if !private && word(address).is_ok_and(|futex| futex.belongs_to_linux) {
+        return caller.delegate(args, RESTART).await;
+    }
     // As in Linux, a wake of no waiter or fewer wakes one.
     let at_least_one = |count: u32| (count as i32).max(1) as u32;
     match operation & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {
@@ -25,7 +31,13 @@ pub async fn futex(
             let clock = if realtime { Clock::Realtime } else { Clock::Monotonic };
             wait(caller, word(address)?, value, third_value, clock, read_timeout(caller, fourth).await?).await
         }
+        command @ (FUTEX_LOCK_PI | FUTEX_LOCK_PI2) => {
+            let clock = if realtime || command == FUTEX_LOCK_PI { Clock::Realtime } else { Clock::Monotonic };
+            Box::pin(lock(caller, word(address)?, clock, read_timeout(caller, fourth).await?)).await
+        }
         _ if realtime => Err(ENOSYS),
+        FUTEX_TRYLOCK_PI => try_lock(caller, word(address)?, false).await?.map_or(Ok(0), |_| Err(EAGAIN)),
+        FUTEX_UNLOCK_PI => unlock(caller, word(address)?).await,
         FUTEX_WAIT => {
             let deadline =
                 read_timeout(caller, fourth).await?.map(|time| Clock::Monotonic.now().saturating_add(time));
@@ -51,11 +63,7 @@ pub async fn futex(
         FUTEX_WAKE_OP => {
             let (first, second, change) =
                 (word(address)?, word(second_address)?, Change::decode(third_value)?);
-            let update = |word: &core::sync::atomic::AtomicU32| {
-                word.fetch_update(SeqCst, SeqCst, |old| Some(change.apply(old)))
-            };
-            let (Ok(old) | Err(old)) =
-                caller.space.with(|space| space.word(second.address, Access::WRITE, update)).await?;
+            let old = update(caller, second, |old| change.apply(old)).await?;
             let woken = futex::wake(first, at_least_one(value), ANY_BIT);
             Ok(woken
                 + if change.holds_for(old) {
@@ -64,8 +72,8 @@ pub async fn futex(
                     0
                 })
         }
-        FUTEX_LOCK_PI..=FUTEX_LOCK_PI2 => {
-            Err(lacking("a priority-inheriting futex", "threads have no priorities", ENOSYS))
+        FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => {
+            Err(lacking("requeueing to a priority-inheriting futex", "no C library needs it", ENOSYS))
         }
         _ => Err(ENOSYS),
     }
@@ -89,6 +97,46 @@ async fn wait(
         Outcome::TimedOut => Err(ETIMEDOUT),
         Outcome::Interrupted => Err(if deadline.is_some() { RESTART_UNHANDLED } else { RESTART }),
     }
+}
+
+/// Changes the word atomically, and returns what it held.
+async fn update(caller: &Caller, futex: Futex, change: impl Fn(u32) -> u32) -> Result<u32> {
+    let update = |word: &AtomicU32| word.fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
+    let (Ok(old) | Err(old)) =
+        caller.space.with(|space| space.word(futex.address, Access::WRITE, update)).await?;
+    Ok(old)
+}
+
+/// Takes a priority-inheriting lock if it has no owner. Otherwise it returns the word, marked as contended.
+/// All threads have one priority, so there is nothing to inherit.
+async fn try_lock(caller: &Caller, futex: Futex, has_waited: bool) -> Result<Option<u32>> {
+    // A thread that has waited cannot tell whether others still do.
+    let taken = caller.thread.id | if has_waited { FUTEX_WAITERS } else { 0 };
+    let old =
+        update(caller, futex, |old| old | if old & FUTEX_TID_MASK == 0 { taken } else { FUTEX_WAITERS })
+            .await?;
+    require(old & FUTEX_TID_MASK != caller.thread.id, EDEADLK)?;
+    Ok((old & FUTEX_TID_MASK != 0).then_some(old | FUTEX_WAITERS))
+}
+
+async fn lock(caller: &Caller, futex: Futex, clock: Clock, deadline: Option<u64>) -> Result {
+    let mut has_waited = false;
+    while let Some(value) = try_lock(caller, futex, has_waited).await? {
+        has_waited = true;
+        match wait(caller, futex, value, ANY_BIT, clock.clone(), deadline).await {
+            Ok(_) | Err(EAGAIN) => {}
+            Err(RESTART | RESTART_UNHANDLED) => return Err(RESTART_ALWAYS),
+            failure => return failure,
+        }
+    }
+    Ok(0)
+}
+
+async fn unlock(caller: &Caller, futex: Futex) -> Result {
+    let is_ours = |value| value & FUTEX_TID_MASK == caller.thread.id;
+    require(is_ours(update(caller, futex, |old| if is_ours(old) { 0 } else { old }).await?), EPERM)?;
+    futex::wake(futex, 1, ANY_BIT);
+    Ok(0)
 }
 
 /// What `FUTEX_WAKE_OP` does to its second word, and the test of the old value.

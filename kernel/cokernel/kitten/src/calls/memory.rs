@@ -1,32 +1,35 @@
 //! Calls on the address space.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::ops::Range;
 
 use linux_raw_sys::general::*;
 use skerry_abi::USER_END;
 use skerry_abi::message::{FILE_NO_EXEC, FILE_ZERO, UP_OPEN_MAPPED};
+use skerry_machine::memory::usage;
 
-use super::{Args, lacking};
+use super::{Args, shared};
 use crate::caller::Caller;
-use crate::errno::{EACCES, EBADF, EINVAL, ENODEV, ENOMEM, EOVERFLOW, EPERM, Errno, Result, require};
-use crate::host;
+use crate::errno::{EACCES, EBADF, EINVAL, ENOMEM, EOVERFLOW, EPERM, Errno, Result, require};
+use crate::host::{self, linux};
 use crate::memory::{
-    Access, Backing, Fault, Object, PAGE_SIZE, Place, Region, Role, overlap, page_down, page_up,
+    Access, Backing, Fault, Object, OnFork, PAGE_SIZE, Place, Region, Role, overlap, page_down, page_up,
 };
 
-pub const ON_FAULT: u64 = MLOCK_ONFAULT as u64;
+const ON_FAULT: u64 = MLOCK_ONFAULT as u64;
 /// The flag that asks for an address in the first 2 GiB, on the architectures that have it.
 const MAP_LOW: u32 = 0x40;
 
 /// The whole pages from an aligned `address`. Fails with `too_far` if they leave the address space.
-fn pages(address: u64, length: u64, too_far: Errno) -> Result<Range<u64>> {
+pub fn pages(address: u64, length: u64, too_far: Errno) -> Result<Range<u64>> {
     require(address.is_multiple_of(PAGE_SIZE), EINVAL)?;
     let end = page_up(length).and_then(|length| address.checked_add(length));
     Ok(address..end.filter(|end| *end <= USER_END).ok_or(too_far)?)
 }
 
-pub async fn map(caller: &Caller, [address, length, protection, flags, descriptor, offset]: Args) -> Result {
+pub async fn map(caller: &Caller, args: Args) -> Result {
+    let [address, length, protection, flags, descriptor, offset] = args;
     let (has, access) = (|flag: u32| flags as u32 & flag != 0, Access::from_bits_truncate(protection as u8));
     require(length != 0 && offset.is_multiple_of(PAGE_SIZE), EINVAL)?;
     let length = page_up(length).filter(|length| *length <= USER_END).ok_or(ENOMEM)?;
@@ -40,7 +43,12 @@ pub async fn map(caller: &Caller, [address, length, protection, flags, descripto
     let mut region = Region::anonymous(access);
     region.large_pages = !has(MAP_STACK | MAP_GROWSDOWN);
     region.role = if has(MAP_GROWSDOWN) { Role::Stack } else { Role::Plain };
-    let file = if has(MAP_ANONYMOUS) { None } else { open(caller, descriptor, shared, &mut region).await? };
+    let file = if has(MAP_ANONYMOUS) {
+        None
+    } else {
+        open(caller, descriptor, shared.then_some(length), &mut region).await?
+    };
+    region.locked = has(MAP_LOCKED);
     require(file.is_none() || offset.checked_add(length).is_some(), EOVERFLOW)?;
     let object = file.map(|file| (file, offset)).or_else(|| shared.then(|| (Object::anonymous(length), 0)));
 
@@ -59,6 +67,9 @@ pub async fn map(caller: &Caller, [address, length, protection, flags, descripto
             ..region
         })?
     };
+    if !caller.space.lock().borrowed_parts(&(start..start + length)).is_empty() {
+        Box::pin(shared::map_in_proxy(caller, start..start + length, args)).await?;
+    }
     if has(MAP_POPULATE | MAP_LOCKED) && !has(MAP_NONBLOCK) {
         // As in Linux, the mapping stands even if it cannot be filled.
         let _ = fill(caller, start..start + length).await;
@@ -66,23 +77,25 @@ pub async fn map(caller: &Caller, [address, length, protection, flags, descripto
     Ok(start)
 }
 
-/// The cache of the file behind `descriptor`, or `None` for `/dev/zero`.
+/// What backs a private mapping of `descriptor`, or a shared one of this length. `None` for `/dev/zero`.
 async fn open(
     caller: &Caller,
     descriptor: u64,
-    shared: bool,
+    shared: Option<u64>,
     region: &mut Region,
 ) -> Result<Option<Arc<Object>>> {
     require(descriptor as i32 >= 0, EBADF)?;
     let opened = host::request(caller.for_twin(UP_OPEN_MAPPED, [(descriptor as u32).into()])).await;
-    let [handle, size, flags, ..] = opened?;
-    if flags & FILE_ZERO != 0 {
+    if opened.is_ok_and(|[_, _, flags, ..]| flags & FILE_ZERO != 0) {
         return Ok(None);
     }
-    let object = Object::of_file(handle, size);
-    if shared {
-        return Err(lacking("a shared mapping of a file", "map it with MAP_PRIVATE", ENODEV));
+    let file = opened.map(|[handle, size, flags, ..]| (Object::of_file(handle, size), flags));
+    if let Some(length) = shared {
+        // Linux can share more kinds of file than it can read, and says itself what it refuses.
+        require(!matches!(file, Err(EBADF)), EBADF)?;
+        return Ok(Some(Object::of_linux(length)));
     }
+    let (object, flags) = file?;
     region.ceiling.set(Access::EXECUTE, flags & FILE_NO_EXEC == 0);
     require(region.ceiling.contains(region.access), EPERM).map(|()| Some(object))
 }
@@ -109,12 +122,16 @@ pub fn unmap(caller: &Caller, address: u64, length: u64) -> Result {
     caller.space.lock().unmap(pages(address, length, EINVAL)?).map(|()| 0)
 }
 
-pub fn protect(caller: &Caller, address: u64, length: u64, protection: u64) -> Result {
+pub async fn protect(caller: &Caller, address: u64, length: u64, protection: u64) -> Result {
     let mut range = pages(address, length, ENOMEM)?;
     require(
         protection & !u64::from(PROT_READ | PROT_WRITE | PROT_EXEC | PROT_SEM | PROT_GROWSDOWN) == 0,
         EINVAL,
     )?;
+    let borrowed = caller.space.lock().borrowed_parts(&range);
+    for part in borrowed {
+        linux!(caller, mprotect, part.start, part.end - part.start, protection).await?;
+    }
     let mut space = caller.space.lock();
     if protection & u64::from(PROT_GROWSDOWN) != 0 {
         let (stack, region) = space.regions.find(address).ok_or(ENOMEM)?;
@@ -127,7 +144,7 @@ pub fn protect(caller: &Caller, address: u64, length: u64, protection: u64) -> R
     Ok(0)
 }
 
-pub fn remap(caller: &Caller, [address, old_length, length, flags, target, _]: Args) -> Result {
+pub async fn remap(caller: &Caller, [address, old_length, length, flags, target, _]: Args) -> Result {
     let has = |flag: u32| flags & u64::from(flag) != 0;
     let (mut old, length) = (pages(address, old_length, EINVAL)?, pages(0, length, EINVAL)?.end);
     let (must_move, keeps_old) = (has(MREMAP_FIXED | MREMAP_DONTUNMAP), has(MREMAP_DONTUNMAP));
@@ -139,8 +156,13 @@ pub fn remap(caller: &Caller, [address, old_length, length, flags, target, _]: A
         place = Place::Replacing(target);
     }
 
+    let region = caller.space.lock().region_holding(&(address..old.end.min(address + length)))?;
+    if region.is_borrowed() && (must_move || address + length > old.end) {
+        require(!keeps_old, EINVAL)?;
+        return Box::pin(shared::remap(caller, old, region, length, has(MREMAP_MAYMOVE).then_some(place)))
+            .await;
+    }
     let mut space = caller.space.lock();
-    let region = space.region_holding(&(address..old.end.min(address + length)))?;
     // An old length of 0 asks for a second mapping of the same shared pages.
     require(!old.is_empty() || region.is_shared(), EINVAL)?;
     if address + length < old.end {
@@ -160,18 +182,24 @@ pub fn remap(caller: &Caller, [address, old_length, length, flags, target, _]: A
 
 pub async fn advise(caller: &Caller, address: u64, length: u64, advice: u64) -> Result {
     let range = pages(address, length, ENOMEM)?;
+    let borrowed = caller.space.lock().borrowed_parts(&range);
+    for part in borrowed {
+        linux!(caller, madvise, part.start, part.end - part.start, advice).await?;
+    }
     match advice as u32 {
         // Hints about paging, merging and dumps, none of which an enclave does.
         MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED | MADV_COLD | MADV_PAGEOUT
-        | MADV_DONTDUMP | MADV_DODUMP | MADV_DONTFORK | MADV_DOFORK | MADV_WIPEONFORK | MADV_KEEPONFORK => {}
+        | MADV_DONTDUMP | MADV_DODUMP => {}
+        MADV_DONTFORK => change(caller, &range, |region| region.on_fork = OnFork::Omit)?,
+        MADV_DOFORK | MADV_KEEPONFORK => change(caller, &range, |region| region.on_fork = OnFork::Copy)?,
+        MADV_WIPEONFORK => {
+            require_anonymous(caller, &range)?;
+            change(caller, &range, |region| region.on_fork = OnFork::Wipe)?;
+        }
         MADV_DONTNEED | MADV_DONTNEED_LOCKED => caller.space.lock().discard(range.clone())?,
         MADV_FREE => {
-            let mut space = caller.space.lock();
-            require(
-                space.regions.overlapping(range.clone()).all(|(_, region)| region.backing.is_none()),
-                EINVAL,
-            )?;
-            space.discard(range.clone())?;
+            require_anonymous(caller, &range)?;
+            caller.space.lock().discard(range.clone())?;
         }
         MADV_REMOVE => {
             for (around, region) in caller.space.lock().regions.overlapping(range.clone()) {
@@ -181,9 +209,7 @@ pub async fn advise(caller: &Caller, address: u64, length: u64, advice: u64) -> 
             }
         }
         advice @ (MADV_HUGEPAGE | MADV_NOHUGEPAGE) => {
-            let mut space = caller.space.lock();
-            space.check_room()?;
-            space.regions.change(range.clone(), |region| region.large_pages = advice == MADV_HUGEPAGE);
+            change(caller, &range, |region| region.large_pages = advice == MADV_HUGEPAGE)?
         }
         advice @ (MADV_POPULATE_READ | MADV_POPULATE_WRITE) => {
             let access = if advice == MADV_POPULATE_READ { Access::READ } else { Access::WRITE };
@@ -198,7 +224,18 @@ pub async fn advise(caller: &Caller, address: u64, length: u64, advice: u64) -> 
     require_mapped(caller, &range)
 }
 
-fn require_mapped(caller: &Caller, range: &Range<u64>) -> Result {
+fn change(caller: &Caller, range: &Range<u64>, change: impl Fn(&mut Region)) -> Result<()> {
+    caller.space.lock().change(range.clone(), change)
+}
+
+fn require_anonymous(caller: &Caller, range: &Range<u64>) -> Result<()> {
+    require(
+        caller.space.lock().regions.overlapping(range.clone()).all(|(_, region)| region.backing.is_none()),
+        EINVAL,
+    )
+}
+
+pub fn require_mapped(caller: &Caller, range: &Range<u64>) -> Result {
     require(range.is_empty() || caller.space.lock().regions.covers(range), ENOMEM).map(|()| 0)
 }
 
@@ -218,18 +255,26 @@ pub async fn residency(caller: &Caller, address: u64, length: u64, vector: u64) 
     Ok(0)
 }
 
-/// No mapping is backed by a file that it could write to.
-pub fn synchronize(caller: &Caller, address: u64, length: u64, flags: u64) -> Result {
+pub async fn synchronize(caller: &Caller, address: u64, length: u64, flags: u64) -> Result {
     require(flags <= 7 && flags as u32 & (MS_SYNC | MS_ASYNC) != MS_SYNC | MS_ASYNC, EINVAL)?;
-    require_mapped(caller, &pages(address, length, ENOMEM)?)
+    let range = pages(address, length, ENOMEM)?;
+    let borrowed = caller.space.lock().borrowed_parts(&range);
+    for part in borrowed {
+        linux!(caller, msync, part.start, part.end - part.start, flags).await?;
+    }
+    require_mapped(caller, &range)
 }
 
-/// The grant is never swapped, so all that locking adds is to map the pages now.
-pub async fn lock(caller: &Caller, address: u64, length: u64, flags: u64) -> Result {
+/// The grant is never swapped, so locking only maps pages now and keeps them from `reclaim`.
+pub async fn lock(caller: &Caller, address: u64, length: u64, locked: bool, flags: u64) -> Result {
     require(flags & !ON_FAULT == 0, EINVAL)?;
     let range = pages(page_down(address), length.saturating_add(address % PAGE_SIZE), ENOMEM)?;
     require_mapped(caller, &range)?;
-    if flags != ON_FAULT {
+    if locked && flags != ON_FAULT {
+        require(range.end - range.start <= usage().total, ENOMEM)?;
+    }
+    change(caller, &range, |region| region.locked = locked)?;
+    if locked && flags != ON_FAULT {
         fill(caller, range).await?;
     }
     Ok(0)

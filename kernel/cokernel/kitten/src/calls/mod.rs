@@ -3,21 +3,25 @@
 #[cfg(feature = "faults")]
 mod faults;
 mod files;
+mod fork;
 mod futex;
 mod memory;
+mod numa;
 mod process;
+mod remote;
 mod scheduling;
 mod seccomp;
+mod shared;
 mod signals;
 mod table;
 mod threads;
 mod time;
+mod usage;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::String;
-use core::sync::atomic::Ordering::Relaxed;
 
 use skerry_machine::arch::{self, CALL_NAMES};
 use skerry_machine::{SpinLock, log};
@@ -82,17 +86,31 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         brk => Ok(caller.space.lock().set_break(a)),
         mmap => memory::map(caller, args).await,
         munmap => memory::unmap(caller, a, b),
-        mprotect => memory::protect(caller, a, b, c),
-        mremap => memory::remap(caller, args),
+        mprotect => memory::protect(caller, a, b, c).await,
+        mremap => memory::remap(caller, args).await,
         madvise => memory::advise(caller, a, b, c).await,
         mincore => Box::pin(memory::residency(caller, a, b, c)).await,
-        msync => memory::synchronize(caller, a, b, c),
-        mlock => memory::lock(caller, a, b, 0).await,
-        mlock2 => memory::lock(caller, a, b, c).await,
-        munlock => memory::lock(caller, a, b, memory::ON_FAULT).await,
+        msync => memory::synchronize(caller, a, b, c).await,
+        mlock => memory::lock(caller, a, b, true, 0).await,
+        mlock2 => memory::lock(caller, a, b, true, c).await,
+        munlock => memory::lock(caller, a, b, false, 0).await,
         mlockall => memory::lock_all(a),
         munlockall => Ok(0),
         membarrier => memory::barrier(caller, a, b),
+        mbind => Box::pin(numa::bind(caller, args)).await,
+        set_mempolicy => Box::pin(numa::set_policy(caller, a, b, c)).await,
+        get_mempolicy => Box::pin(numa::get_policy(caller, args)).await,
+        shmat => Box::pin(shared::attach(caller, a, b, c)).await,
+        shmdt => shared::detach(caller, a),
+        process_vm_readv | process_vm_writev => {
+            Box::pin(remote::copy(caller, args, call == process_vm_writev)).await
+        }
+
+        fork | vfork => Box::pin(self::fork::plain(caller, call == vfork)).await,
+        execve => Box::pin(self::fork::execute(caller, self::fork::HERE, a, b, c, 0)).await,
+        execveat => Box::pin(self::fork::execute(caller, a, b, c, d, args[4])).await,
+        wait4 => Box::pin(usage::wait(caller, args)).await,
+        waitid => Box::pin(usage::wait_for_id(caller, args)).await,
 
         clone => Box::pin(threads::clone(caller, arch::clone_arguments(args))).await,
         clone3 => Box::pin(threads::clone3(caller, a, b)).await,
@@ -106,7 +124,9 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
 
         getpid => Ok(caller.process().pid.into()),
         gettid => Ok(caller.thread.id.into()),
-        getppid => Ok(caller.process().parent.load(Relaxed).into()),
+        // Linux finds orphans new parents. That of process 1 is outside the container.
+        getppid if caller.process().pid == 1 => Ok(0),
+        getppid => caller.delegate(args, RESTART).await,
         getuid => Ok(caller.inherited.ids[0].into()),
         geteuid => Ok(caller.inherited.ids[1].into()),
         getgid => Ok(caller.inherited.ids[2].into()),
@@ -129,15 +149,19 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         sched_setparam => scheduling::set_policy(caller, a, scheduling::NORMAL, b).await,
         sched_get_priority_min => scheduling::priorities(a).map(|range| *range.start()),
         sched_get_priority_max => scheduling::priorities(a).map(|range| *range.end()),
+        sched_getattr => scheduling::get_attributes(caller, args).await,
+        sched_setattr => scheduling::set_attributes(caller, a, b, c).await,
         sched_rr_get_interval => scheduling::get_slice(caller, a, b).await,
 
-        rt_sigaction => signals::action(caller, a, b, c, d).await,
+        rt_sigaction => Box::pin(signals::action(caller, a, b, c, d)).await,
         rt_sigprocmask => signals::mask(caller, a, b, c, d).await,
         rt_sigreturn => signals::restore(caller).await,
         rt_sigpending => signals::pending(caller, a, b).await,
         rt_sigsuspend => signals::suspend(caller, a, b).await,
         rt_sigtimedwait => Box::pin(signals::wait(caller, a, b, c, d)).await,
         sigaltstack => signals::stack(caller, a, b).await,
+        signalfd => Box::pin(signals::descriptor(caller, a, b, c, 0)).await,
+        signalfd4 => Box::pin(signals::descriptor(caller, a, b, c, d)).await,
         pause => signals::pause(caller).await,
         kill => signals::kill(caller, args).await,
         tkill => signals::kill_thread(caller, None, a, b).await,
@@ -151,8 +175,8 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         time => self::time::get_seconds(caller, a).await,
         nanosleep => self::time::sleep(caller, self::time::MONOTONIC, 0, a, b).await,
         clock_nanosleep => self::time::sleep(caller, a, b, c, d).await,
-        times => self::time::get_times(caller, a).await,
-        getrusage => Box::pin(self::time::get_usage(caller, a, b)).await,
+        times => usage::get_times(caller, a).await,
+        getrusage => Box::pin(usage::get_usage(caller, a, b)).await,
         alarm => self::time::alarm(caller, a),
         getitimer => self::time::get_interval_timer(caller, a, b).await,
         setitimer => self::time::set_interval_timer(caller, a, b, c).await,

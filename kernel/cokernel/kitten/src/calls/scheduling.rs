@@ -25,9 +25,7 @@ fn thread(caller: &Caller, id: u64) -> Result<Arc<Thread>> {
 }
 
 pub async fn give_way() -> Result {
-    if sched::is_contended() {
-        sched::yield_now().await;
-    }
+    sched::give_way().await;
     Ok(0)
 }
 
@@ -84,4 +82,24 @@ pub async fn get_priority(caller: &Caller, id: u64, parameters: u64) -> Result {
 pub async fn get_slice(caller: &Caller, id: u64, address: u64) -> Result {
     thread(caller, id)?;
     caller.space.write(address, Timespec::new(SLICE_NANOSECONDS)).await.map(|()| 0)
+}
+
+/// The first version of `struct sched_attr`: size and policy, flags, niceness and priority, then deadlines.
+type Attributes = [u32; 12];
+
+pub async fn get_attributes(caller: &Caller, [id, address, size, flags, ..]: super::Args) -> Result {
+    require(address != 0 && flags as u32 == 0 && size as u32 as usize >= size_of::<Attributes>(), EINVAL)?;
+    thread(caller, id)?;
+    let mut attributes = Attributes::default();
+    attributes[0] = size_of::<Attributes>() as u32;
+    caller.space.write(address, attributes).await.map(|()| 0)
+}
+
+pub async fn set_attributes(caller: &Caller, id: u64, address: u64, flags: u64) -> Result {
+    require(flags as u32 == 0, EINVAL)?;
+    let [_, policy, _, _, niceness, priority, ..]: Attributes =
+        caller.space.read_optional(address).await?.ok_or(EINVAL)?;
+    thread(caller, id)?;
+    require(priorities(policy.into())?.contains(&priority.into()), EINVAL)?;
+    require(policy == SCHED_NORMAL && niceness == 0, EPERM).map(|()| 0)
 }

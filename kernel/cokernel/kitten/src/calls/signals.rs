@@ -5,11 +5,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::*;
 use skerry_machine::user::SignalStack;
+use zerocopy::IntoBytes;
 
 use super::Args;
 use crate::caller::Caller;
 use crate::errno::{EAGAIN, EINVAL, EPERM, ESRCH, NO_RESULT, RESTART, RESTART_UNHANDLED, Result, require};
 use crate::host::linux;
+use crate::memory::Scratch;
 use crate::signal::{self, Action, Info, UNBLOCKABLE, bit};
 use crate::thread::Thread;
 use crate::time::Timespec;
@@ -22,7 +24,14 @@ pub async fn action(caller: &Caller, signal: u64, new: u64, old: u64, set_size: 
     require(set_size == SET_SIZE && (1..=signal::LAST).contains(&signal), EINVAL)?;
     let before = match caller.space.read_optional::<Action>(new).await? {
         Some(_) if bit(signal) & UNBLOCKABLE != 0 => return Err(EINVAL),
-        Some(action) => caller.process().set_action(signal, action),
+        Some(action) => {
+            let before = caller.process().set_action(signal, action);
+            if signal == SIGCHLD && before.for_linux() != action.for_linux() {
+                let scratch = Scratch::holding(&caller.space, action.for_linux().as_bytes()).await?;
+                linux!(caller, rt_sigaction, SIGCHLD, scratch.address, 0, SET_SIZE).await?;
+            }
+            before
+        }
         None => *caller.process().actions.lock().of(signal),
     };
     caller.space.write_optional(old, before).await.map(|()| 0)
@@ -83,6 +92,13 @@ pub async fn wait(caller: &Caller, set: u64, info: u64, timeout: u64, set_size: 
     caller.process().retarget(caller.process().pending.set() & set);
     let taken = taken.ok_or(if ended.is_some() { EAGAIN } else { RESTART_UNHANDLED })?;
     caller.space.write_optional(info, taken.expanded()).await.map(|()| taken.signal().into())
+}
+
+pub async fn descriptor(caller: &Caller, descriptor: u64, set: u64, set_size: u64, flags: u64) -> Result {
+    require(set_size == SET_SIZE, EINVAL)?;
+    caller
+        .open_signal_descriptor(descriptor, caller.space.read::<u64>(set).await? & !UNBLOCKABLE, flags)
+        .await
 }
 
 pub async fn stack(caller: &mut Caller, new: u64, old: u64) -> Result {

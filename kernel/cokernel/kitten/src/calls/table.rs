@@ -42,11 +42,12 @@ use Handling::{Delegated, DelegatedInherited, DelegatedWait, Refused};
 table! {
     local:
         brk mmap munmap mprotect mremap madvise mincore msync mlock mlock2 munlock mlockall munlockall
-        membarrier
+        membarrier mbind set_mempolicy get_mempolicy
         clone clone3 exit exit_group set_tid_address set_robust_list get_robust_list futex arch_prctl
-        getpid gettid getppid getuid geteuid getgid getegid seccomp
+        getpid gettid getuid geteuid getgid getegid seccomp
         sched_yield sched_getaffinity sched_setaffinity getcpu sched_getscheduler sched_setscheduler
         sched_getparam sched_setparam sched_get_priority_max sched_get_priority_min sched_rr_get_interval
+        sched_getattr sched_setattr
         rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack pause
         tkill tgkill rt_tgsigqueueinfo
         clock_gettime clock_getres gettimeofday time nanosleep clock_nanosleep times getrusage
@@ -54,7 +55,8 @@ table! {
 
     assisted:
         open openat close uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
-        ppoll pselect6 epoll_pwait epoll_pwait2 io_uring_enter;
+        ppoll pselect6 epoll_pwait epoll_pwait2 io_uring_enter signalfd signalfd4
+        fork vfork execve execveat wait4 waitid getppid shmat shmdt process_vm_readv process_vm_writev;
 
     Delegated =>
         read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee
@@ -73,8 +75,8 @@ table! {
         epoll_create epoll_create1 epoll_ctl eventfd eventfd2 timerfd_create timerfd_settime timerfd_gettime
         inotify_init inotify_init1 inotify_add_watch inotify_rm_watch fanotify_init fanotify_mark
         memfd_create io_uring_setup io_uring_register getrandom
-        msgget msgctl semget semctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr
-        wait4 waitid getpgid setpgid getpgrp getsid setsid pidfd_open pidfd_send_signal pidfd_getfd
+        shmget shmctl msgget msgctl semget semctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr
+        getpgid setpgid getpgrp getsid setsid pidfd_open pidfd_send_signal pidfd_getfd
         getresuid getresgid getgroups capget getpriority ioprio_get
         add_key request_key landlock_create_ruleset landlock_add_rule lsm_get_self_attr lsm_list_modules
         sethostname setdomainname syslog settimeofday clock_settime clock_adjtime adjtimex
@@ -86,15 +88,14 @@ table! {
         setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capset
         unshare setns keyctl landlock_restrict_self lsm_set_self_attr setpriority ioprio_set personality;
 
-    Refused("a container has one process") => fork vfork execve execveat;
     Refused("it would act on the proxy's memory") =>
-        shmget shmat shmdt shmctl process_vm_readv process_vm_writev process_madvise process_mrelease
+        process_madvise process_mrelease
         io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents
         userfaultfd memfd_secret remap_file_pages mseal pkey_alloc pkey_free pkey_mprotect map_shadow_stack;
     Refused("an enclave appears as one NUMA node") =>
-        mbind set_mempolicy get_mempolicy set_mempolicy_home_node migrate_pages move_pages;
+        set_mempolicy_home_node migrate_pages move_pages;
     Refused("it would act on the proxy's threads") =>
-        signalfd signalfd4 ptrace kcmp perf_event_open sched_setattr sched_getattr;
+        ptrace kcmp perf_event_open;
     Refused("programs fall back to an older call") => rseq futex_waitv futex_wake futex_wait futex_requeue;
     Refused("it needs segments or ports of the CPU") => modify_ldt set_thread_area get_thread_area iopl ioperm;
     Refused("it is obsolete, or internal to Linux") =>

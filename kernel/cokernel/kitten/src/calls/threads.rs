@@ -4,12 +4,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
 use skerry_machine::arch::ArchitectureCall;
-use skerry_machine::user::{CloneArguments, ExtendedState};
+use skerry_machine::user::{CloneArguments, Context, ExtendedState};
 use zerocopy::IntoBytes;
 
 use super::lacking;
 use crate::caller::Caller;
-use crate::errno::{E2BIG, EAGAIN, EINVAL, ENOSYS, EPERM, NO_RESULT, Result, require};
+use crate::errno::{E2BIG, EAGAIN, EINVAL, EPERM, NO_RESULT, Result, require};
 use crate::memory::{PAGE_SIZE, ensure_kernel_memory};
 use crate::thread::Thread;
 
@@ -30,7 +30,7 @@ pub async fn clone(caller: &Caller, arguments: CloneArguments) -> Result {
     let has = |flag: u32| arguments.flags & u64::from(flag) != 0;
     require((has(CLONE_SIGHAND) || !has(CLONE_THREAD)) && (has(CLONE_VM) || !has(CLONE_SIGHAND)), EINVAL)?;
     if !has(CLONE_THREAD) {
-        return Err(lacking("fork", "a container has one process", ENOSYS));
+        return super::fork::fork(caller, arguments).await;
     }
     if arguments.flags & !u64::from(OPTIONAL) != SHARED.into() {
         return Err(lacking(
@@ -42,11 +42,7 @@ pub async fn clone(caller: &Caller, arguments: CloneArguments) -> Result {
     ensure_kernel_memory().or(Err(EAGAIN))?;
     let id = caller.take_twin().await?;
 
-    let mut context = caller.context.clone();
-    context.set_result(0);
-    if arguments.stack != 0 {
-        context.set_stack_pointer(arguments.stack);
-    }
+    let (context, state) = registers_of_child(caller, &arguments);
     for (flag, address) in
         [(CLONE_PARENT_SETTID, arguments.parent_tid), (CLONE_CHILD_SETTID, arguments.child_tid)]
     {
@@ -60,8 +56,19 @@ pub async fn clone(caller: &Caller, arguments: CloneArguments) -> Result {
     let mut child = Caller::new(thread, context, caller.inherited.clone());
     child.inherit_filters(caller);
     child.clear_on_exit = if has(CLONE_CHILD_CLEARTID) { arguments.child_tid } else { 0 };
-    child.start(ExtendedState::inherited(has(CLONE_SETTLS).then_some(arguments.thread_pointer)));
+    child.start(state);
     Ok(id.into())
+}
+
+/// How the thread or process that `clone` makes starts.
+pub fn registers_of_child(caller: &Caller, arguments: &CloneArguments) -> (Context, ExtendedState) {
+    let mut context = caller.context.clone();
+    context.set_result(0);
+    if arguments.stack != 0 {
+        context.set_stack_pointer(arguments.stack);
+    }
+    let sets_pointer = arguments.flags & u64::from(CLONE_SETTLS) != 0;
+    (context, ExtendedState::inherited(sets_pointer.then_some(arguments.thread_pointer)))
 }
 
 pub async fn clone3(caller: &Caller, address: u64, size: u64) -> Result {
@@ -71,7 +78,7 @@ pub async fn clone3(caller: &Caller, address: u64, size: u64) -> Result {
     caller.space.read_bytes(address, &mut words.as_mut_bytes()[..size as usize]).await?;
     let [
         flags,
-        _,
+        pidfd,
         child_tid,
         parent_tid,
         exit_signal,
@@ -93,7 +100,10 @@ pub async fn clone3(caller: &Caller, address: u64, size: u64) -> Result {
         EINVAL,
     )?;
     require(chosen_ids == 0, EPERM)?;
-    let stack = stack.wrapping_add(stack_size);
+    let wants_pidfd = flags & u64::from(CLONE_PIDFD) != 0;
+    // `clone` has one place for both.
+    require(!wants_pidfd || flags & u64::from(CLONE_PARENT_SETTID) == 0, EINVAL)?;
+    let (stack, parent_tid) = (stack.wrapping_add(stack_size), if wants_pidfd { pidfd } else { parent_tid });
     clone(caller, CloneArguments { flags: flags | exit_signal, stack, parent_tid, child_tid, thread_pointer })
         .await
 }
@@ -103,7 +113,7 @@ pub fn exit(caller: &mut Caller, code: u64) -> Result {
     Err(NO_RESULT)
 }
 
-pub fn exit_group(caller: &Caller, code: u64) -> Result {
+pub fn exit_group(caller: &mut Caller, code: u64) -> Result {
     caller.exit_process(code as u8);
     Err(NO_RESULT)
 }

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use linux_raw_sys::general::*;
 use skerry_machine::clock;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::caller::Caller;
 use crate::errno::{EAGAIN, EINVAL, RESTART_UNHANDLED, Result, require};
@@ -13,7 +13,6 @@ use crate::signal::{self, Info};
 use crate::time::{Clock, SECOND, Setting, Target, Time, Timer, Timespec, Timeval};
 
 pub const MONOTONIC: u64 = CLOCK_MONOTONIC as u64;
-const TICK: u64 = SECOND / 100;
 
 pub async fn get_time(caller: &Caller, clock: u64, address: u64) -> Result {
     caller.space.write(address, Timespec::new(Clock::from_id(caller, clock)?.now())).await.map(|()| 0)
@@ -53,35 +52,6 @@ pub async fn sleep(caller: &Caller, id: u64, flags: u64, time: u64, remaining: u
     Err(RESTART_UNHANDLED)
 }
 
-pub async fn get_times(caller: &Caller, address: u64) -> Result {
-    caller.space.write_optional(address, [caller.process().runtime() / TICK, 0, 0, 0]).await?;
-    Ok(clock::monotonic() / TICK)
-}
-
-pub async fn get_usage(caller: &Caller, who: u64, address: u64) -> Result {
-    #[derive(Default, IntoBytes, Immutable)]
-    #[repr(C)]
-    struct Usage {
-        user: Timeval,
-        system: Timeval,
-        resident_kibibytes: u64,
-        counters: [u64; 13],
-    }
-
-    let of = |runtime| Usage {
-        user: Timeval::new(runtime),
-        resident_kibibytes: caller.space.lock().resident_bytes() >> 10,
-        ..Usage::default()
-    };
-    let usage = match who as i32 {
-        RUSAGE_CHILDREN => Usage::default(),
-        who if who == RUSAGE_SELF as i32 => of(caller.process().runtime()),
-        who if who == RUSAGE_THREAD as i32 => of(caller.thread.runtime()),
-        _ => return Err(EINVAL),
-    };
-    caller.space.write(address, usage).await.map(|()| 0)
-}
-
 /// An `itimerspec` or an `itimerval`: the period, then the value.
 type Pair<const UNIT: u64> = [Time<UNIT>; 2];
 
@@ -94,38 +64,28 @@ fn encode<const UNIT: u64>(setting: Setting) -> Pair<UNIT> {
     [setting.period, setting.value.saturating_add(UNIT - 1)].map(Time::new)
 }
 
-/// Reads an interval timer, and then sets it if asked.
-fn swap_interval_timer(caller: &Caller, which: u64, setting: Option<Setting>) -> Result<Setting> {
-    let process = Arc::downgrade(caller.process());
-    let (clock, signal) = match which as u32 {
-        ITIMER_REAL => (Clock::Monotonic, SIGALRM),
-        ITIMER_VIRTUAL => (Clock::Process(process.clone()), SIGVTALRM),
-        ITIMER_PROF => (Clock::Process(process.clone()), SIGPROF),
-        _ => return Err(EINVAL),
-    };
-    let mut timers = caller.process().timers.lock();
-    let timer = timers.interval[which as u32 as usize]
-        .get_or_insert_with(|| Timer::new(clock, Target::Process(process), Info::from_kernel(signal)));
-    let before = timer.get();
-    setting.inspect(|setting| timer.set(*setting, false));
-    Ok(before)
-}
-
 pub fn alarm(caller: &Caller, seconds: u64) -> Result {
     let setting = Setting { value: u64::from(seconds as u32) * SECOND, period: 0 };
-    let left = swap_interval_timer(caller, ITIMER_REAL.into(), Some(setting))?.value;
+    let left = caller.process().swap_interval_timer(ITIMER_REAL, Some(setting))?.value;
     Ok((left.saturating_add(SECOND / 2) / SECOND).max((left != 0).into()))
 }
 
 pub async fn get_interval_timer(caller: &Caller, which: u64, address: u64) -> Result {
-    caller.space.write(address, encode::<1000>(swap_interval_timer(caller, which, None)?)).await.map(|()| 0)
+    caller
+        .space
+        .write(address, encode::<1000>(caller.process().swap_interval_timer(which as u32, None)?))
+        .await
+        .map(|()| 0)
 }
 
 pub async fn set_interval_timer(caller: &Caller, which: u64, new: u64, old: u64) -> Result {
     let setting = decode::<1000>(caller.space.read_optional(new).await?.unwrap_or_default())?;
     caller
         .space
-        .write_optional(old, encode::<1000>(swap_interval_timer(caller, which, Some(setting))?))
+        .write_optional(
+            old,
+            encode::<1000>(caller.process().swap_interval_timer(which as u32, Some(setting))?),
+        )
         .await
         .map(|()| 0)
 }

@@ -6,7 +6,6 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::Relaxed;
 
 use skerry_abi::USER_END;
 use skerry_abi::message::{Message, UP_OUT_OF_MEMORY};
@@ -39,7 +38,7 @@ pub fn launch(message: &Message) {
     thread.start(ExtendedState::initial(), async move {
         let mut path = Vec::new();
         if let Err(refusal) = Box::pin(start(&mut caller, record, &mut path)).await {
-            Box::pin(complain(&caller, &path, refusal)).await;
+            Box::pin(complain(&mut caller, &path, refusal)).await;
         }
         caller.live().await;
     });
@@ -59,8 +58,7 @@ async fn start(caller: &mut Caller, record: Arc<Object>, path: &mut Vec<u8>) -> 
     }
 
     let process = caller.process().clone();
-    process.parent.store(field!(parent: u32), Relaxed);
-    *process.actions.lock() = Actions::ignoring(field!(ignored_signals: u64));
+    process.set_actions(Actions::ignoring(field!(ignored_signals: u64)));
     *process.limits.lock() = field!(limits: crate::limits::Limits);
     caller.thread.set_mask(field!(blocked_signals: u64));
     caller.inherited.ids = field!(ids: [u32; 4]);
@@ -71,13 +69,14 @@ async fn start(caller: &mut Caller, record: Arc<Object>, path: &mut Vec<u8>) -> 
     let arguments = Strings::collect(strings.by_ref().take(field!(argument_count: u32) as usize))?;
     let environment = Strings::collect(strings.take(field!(environment_count: u32) as usize))?;
     let program = caller.load_program(path, arguments, environment).await?;
-    caller.become_program(program);
+    process.move_to(&program.space);
+    caller.begin(program);
     caller.order_spares();
     Ok(())
 }
 
 /// Tells the user why, and exits as a shell would.
-async fn complain(caller: &Caller, path: &[u8], refusal: Refusal) {
+async fn complain(caller: &mut Caller, path: &[u8], refusal: Refusal) {
     let text = format!(
         "cannot run {}: {} (error {})",
         String::from_utf8_lossy(path),

@@ -12,7 +12,7 @@ pub use launch::launch;
 use linux_raw_sys::auxvec::*;
 use skerry_abi::USER_END;
 use skerry_abi::message::{UP_DESCRIBE, UP_OPEN_EXECUTABLE};
-use skerry_machine::user::{Context, ExtendedState, SignalStack};
+use skerry_machine::user::{Context, ExtendedState};
 pub use stack::Strings;
 
 use self::elf_file::ElfFile;
@@ -48,11 +48,13 @@ impl From<Errno> for Refusal {
 
 /// A program that is loaded into a new address space, and ready to take a process over.
 pub struct Program {
-    space: Arc<AddressSpace>,
+    pub space: Arc<AddressSpace>,
     context: Context,
     file: Arc<Object>,
     /// Where the arguments start, where the environment starts, and where that ends.
     strings: [u64; 3],
+    /// Where the last part of its path lies on the stack.
+    name: u64,
 }
 
 /// A random number of whole pages below `limit` bytes.
@@ -131,19 +133,20 @@ impl Caller {
             stack::Contents { path, arguments: &arguments, environment: &environment, auxiliary: &auxiliary };
         let (stack_pointer, strings) = stack::build(&space, stack_top, main.stack_access(), contents).await?;
         let context = Context::new(interpreter.unwrap_or(program).entry, stack_pointer);
-        Ok(Program { space, context, file: main.file, strings })
+        let name =
+            strings[2] + path.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash as u64 + 1);
+        Ok(Program { space, context, file: main.file, strings, name })
     }
 
-    /// Makes the process, whose only thread this is, run `program`.
-    pub fn become_program(&mut self, program: Program) {
-        self.process().move_to(&program.space);
+    /// Starts `program`, in whose address space this thread's new process lives.
+    pub fn begin(&mut self, program: Program) {
         self.process().apply_limits();
         (self.space, self.context) = (program.space, program.context);
-        (self.signal_stack, self.clear_on_exit) = (SignalStack::default(), 0);
         ExtendedState::reset_running(random::next);
+        self.space.lock().update_mirrors();
         let [arguments, environment, end] = program.strings;
-        let file = program.file.file.unwrap_or_default();
-        crate::host::tell(self.for_twin(UP_DESCRIBE, [file, arguments, environment, end]));
+        let file = program.file.handle().unwrap_or_default();
+        crate::host::tell(self.for_twin(UP_DESCRIBE, [file, arguments, environment, end, program.name]));
     }
 }
 

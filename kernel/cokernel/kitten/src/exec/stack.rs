@@ -9,11 +9,11 @@ use zerocopy::IntoBytes;
 use crate::errno::{E2BIG, ENOMEM, Result, require};
 use crate::memory::{Access, AddressSpace, PAGE_SIZE, Place, Region, Role, page_down};
 use crate::random;
+use crate::time::{SECOND, TICK};
 
 /// The most that the arguments or the environment may take, with their pointers.
 pub const MAX_STRINGS_SIZE: usize = (2 << 20) - 2 * PAGE_SIZE as usize;
 const FIRST_SIZE: u64 = 128 << 10;
-const CLOCK_TICKS: u64 = 100;
 
 /// Strings, each ended by a zero byte.
 #[derive(Default)]
@@ -25,12 +25,20 @@ pub struct Strings {
 impl Strings {
     pub fn push(&mut self, string: &[u8]) -> Result<()> {
         let added = string.len() + 1;
-        require(self.bytes.len() + added + 8 * (self.count + 1) <= MAX_STRINGS_SIZE, E2BIG)?;
+        require(self.size() + added + 8 <= MAX_STRINGS_SIZE, E2BIG)?;
         self.bytes.try_reserve(added).or_else(|_| self.bytes.try_reserve_exact(added)).or(Err(ENOMEM))?;
         self.bytes.extend_from_slice(string);
         self.bytes.push(0);
         self.count += 1;
         Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len() + 8 * self.count
     }
 
     pub fn collect<'a>(strings: impl Iterator<Item = &'a [u8]>) -> Result<Self> {
@@ -90,7 +98,7 @@ pub async fn build(
         (AT_HWCAP, capabilities),
         (AT_HWCAP2, more_capabilities),
         (AT_PAGESZ, PAGE_SIZE),
-        (AT_CLKTCK, CLOCK_TICKS),
+        (AT_CLKTCK, SECOND / TICK),
         (AT_FLAGS, 0),
         (AT_RANDOM, entropy_at),
         (AT_EXECFN, path_at),

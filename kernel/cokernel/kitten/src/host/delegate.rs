@@ -1,10 +1,12 @@
 //! System calls that a thread's twin makes in Linux.
 
+use alloc::boxed::Box;
+
 use skerry_abi::message::{Message, UP_CALL, UP_INTERRUPT};
 
 use super::{Reply, message, request, tell};
 use crate::caller::Caller;
-use crate::errno::{EINTR, Errno, Result};
+use crate::errno::{EINTR, Errno, READ_SIGNALS, Result};
 
 /// Has Linux make a call for the kernel's own purposes. No signal interrupts it.
 macro_rules! linux {
@@ -33,13 +35,20 @@ impl Caller {
     /// Passes the program's call on. If a signal interrupts it, it fails with `restart`.
     pub async fn delegate(&self, args: [u64; 6], restart: Errno) -> Result {
         let (number, _) = self.context.call();
-        let mut reply = self.ask_twin(Message { number: number.into(), ..self.for_twin(UP_CALL, args) });
-        if let Some(answer) = self.thread.interruptible(&mut reply).await {
-            return Ok(answer?[0]);
-        }
-        tell(Message { token: reply.token, ..self.for_twin(UP_INTERRUPT, []) });
-        match reply.await {
-            Err(EINTR) => Err(restart),
+        let call =
+            Message { number: number.into(), flags: self.terminal_stops(), ..self.for_twin(UP_CALL, args) };
+        let mut reply = self.ask_twin(call);
+        let answer = match self.thread.interruptible(&mut reply).await {
+            Some(answer) => answer,
+            None => {
+                tell(Message { token: reply.token, ..self.for_twin(UP_INTERRUPT, []) });
+                (&mut reply).await.map_err(|errno| if errno == EINTR { restart } else { errno })
+            }
+        };
+        match answer {
+            Err(READ_SIGNALS) => {
+                Box::pin(self.read_signals(reply.answer().map_or(0, |[_, set, ..]| set))).await
+            }
             answer => Ok(answer?[0]),
         }
     }

@@ -8,14 +8,14 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 pub(crate) use delegate::linux;
-use skerry_abi::message::{DOWN_FAULT, DOWN_LAUNCH, DOWN_PROCESS_GONE, DOWN_REPLY, DOWN_SIGNAL, Message};
+use skerry_abi::message::*;
 pub use skerry_machine::link::send as tell;
 use skerry_machine::{SpinLock, link, log};
 pub use spares::Spares;
 
 use crate::errno::{Errno, Result};
 use crate::signal::Info;
-use crate::{exec, memory, process, sched};
+use crate::{birth, exec, memory, process, sched};
 
 enum Answer {
     Awaited(Option<Waker>),
@@ -52,8 +52,16 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// All of the answer, even if it is an error.
+    fn answer(&self) -> Option<[u64; 6]> {
+        match REQUESTS.lock().open.get(&self.token) {
+            Some(Answer::Given(args)) => Some(*args),
+            _ => None,
+        }
+    }
+
     fn has_come(&self) -> bool {
-        matches!(REQUESTS.lock().open.get(&self.token), Some(Answer::Given(_)))
+        self.answer().is_some()
     }
 }
 
@@ -88,7 +96,13 @@ pub fn poll() {
                 waker.wake();
             }
         }
-        DOWN_LAUNCH => exec::launch(&message),
+        DOWN_LAUNCH if message.token == 0 => exec::launch(&message),
+        DOWN_LAUNCH | DOWN_STILLBORN => birth::conclude(&message),
+        DOWN_HOLD => process::by_id(message.process)
+            .and_then(|process| process.thread(message.thread).ok())
+            .iter()
+            .for_each(|thread| thread.hold()),
+        DOWN_WITHDRAW => memory::serve_withdrawal(&message),
         DOWN_FAULT => drop(sched::spawn(memory::serve_mirror_fault(message))),
         DOWN_SIGNAL => {
             if let (Some(process), Some(info)) =

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 
+use skerry_machine::memory::{LARGE_PAGE_SIZE, usage};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Access, AddressSpace, Fault, PAGE_SIZE, Place, Region, Space, page_up};
@@ -94,15 +95,21 @@ impl AddressSpace {
         Err(too_long)
     }
 
-    /// Maps every page of a range that allows `access`.
+    /// Maps every page of a range that allows `access`, unless they could never all be there at once.
     pub async fn populate(
         &self,
         range: core::ops::Range<u64>,
         access: Access,
     ) -> core::result::Result<(), Fault> {
+        if range.end - range.start > usage().total {
+            return Err(Fault::OutOfMemory);
+        }
         let mut next = range.start;
         while next < range.end {
             next = self.with(|space| Ok(space.page(next, access)?.range().end)).await?;
+            if next.is_multiple_of(LARGE_PAGE_SIZE) {
+                crate::sched::pause().await;
+            }
         }
         Ok(())
     }

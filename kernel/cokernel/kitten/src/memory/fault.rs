@@ -30,6 +30,9 @@ impl Space {
         if !region.effective_access().contains(wanted) {
             return Err(Fault::Denied);
         }
+        if region.is_borrowed() {
+            return Err(Fault::NotBorrowed(page, wanted));
+        }
         if self.table.leaf(page).is_some() {
             return self.make_writable(page, &region);
         }
@@ -43,12 +46,11 @@ impl Space {
     }
 
     fn grow_stack(&mut self, address: u64) -> Option<()> {
-        let (above, stack) = self.regions.overlapping(address..u64::MAX).next()?;
+        let (above, stack) = self.regions.first_from(address)?;
         let lowest = page_down(above.end.saturating_sub(self.limits.stack).saturating_add(PAGE_SIZE - 1));
         let start = (address - address % ANONYMOUS_WINDOW).max(lowest);
         let has_room = self.regions.is_vacant(&(start.checked_sub(STACK_GUARD)?..above.start));
         (stack.role == Role::Stack && start <= address && has_room).then_some(())?;
-        let stack = stack.clone();
         self.add_region(start..above.start, stack);
         Some(())
     }

@@ -56,7 +56,7 @@ impl Space {
     }
 
     /// Whether there is room to keep track of more regions.
-    pub fn check_room(&self) -> Result<()> {
+    fn check_room(&self) -> Result<()> {
         require(self.regions.count() < MAX_REGIONS, ENOMEM)?;
         Ok(ensure_kernel_memory()?)
     }
@@ -93,13 +93,16 @@ impl Space {
             self.check_room()?;
         }
         self.discard(range.clone())?;
+        let borrowed = self.borrowed_parts(&range);
         self.regions.remove(range);
+        borrowed.into_iter().for_each(|part| self.restore_mirrors(part));
         Ok(())
     }
 
     /// Drops the pages of `range`, so that they are filled anew at the next touch.
     pub fn discard(&mut self, range: Range<u64>) -> Result<()> {
         self.table.split_at_ends(&range)?;
+        self.peak_resident_bytes = self.peak_resident_bytes();
         self.revoke(range.clone());
         self.table.unmap(range, |_| true);
         Ok(())
@@ -120,13 +123,22 @@ impl Space {
         self.note_access(&range, access);
         self.regions.change(range.clone(), |region| region.access = access);
         for (around, region) in self.regions.overlapping(range.clone()) {
-            // A private page that others map too stays read-only until a write has copied it.
-            let may_write = |leaf: &Leaf| region.is_shared() || leaf.is_exclusive();
+            // A private page that others map too, or one of Linux's, stays read-only until a write asks.
+            let may_write = |leaf: &Leaf| !leaf.is_borrowed() && (region.is_shared() || leaf.is_exclusive());
             let access = |leaf: &Leaf| {
                 region.effective_access() - if may_write(leaf) { Access::empty() } else { Access::WRITE }
             };
             self.table.protect(overlap(&around, &range), access);
         }
+        Ok(())
+    }
+
+    /// Changes something of the regions in `range` that does not show in the page table.
+    pub fn change(&mut self, range: Range<u64>, change: impl Fn(&mut Region)) -> Result<()> {
+        self.check_room()?;
+        // A page must not straddle two regions.
+        self.table.split_at_ends(&range)?;
+        self.regions.change(range, change);
         Ok(())
     }
 
@@ -143,14 +155,12 @@ impl Space {
         let mut region = self.region_holding(&old)?;
         self.table.split_at_ends(&old)?;
         let start = self.map(place, length, |start| {
-            if let Some(backing) = &mut region.backing {
-                backing.base = backing.base.wrapping_add(start.wrapping_sub(old.start));
-            }
+            region.move_by(start.wrapping_sub(old.start));
             region
         })?;
         let mut next = old.start;
         loop {
-            let leaves = self.table.leaves(next..old.end).take(64);
+            let leaves = self.table.leaves(next..old.end).filter(|leaf| !leaf.is_borrowed()).take(64);
             let batch: Vec<_> =
                 leaves.map(|leaf| (leaf.address, leaf.share_range(&old), leaf.access)).collect();
             if batch.is_empty() {
@@ -192,7 +202,11 @@ impl Space {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        self.table.leaves(0..USER_END).map(|leaf| leaf.size()).sum()
+        self.table.mapped_bytes()
+    }
+
+    pub fn peak_resident_bytes(&self) -> u64 {
+        self.peak_resident_bytes.max(self.resident_bytes())
     }
 }
 

@@ -12,6 +12,7 @@ use skerry_abi::message::{Message, UP_LEND, UP_PROTECT, UP_REVOKE};
 use skerry_abi::{USER_END, USER_START};
 use skerry_machine::memory::LARGE_PAGE_SIZE;
 
+use super::regions::Regions;
 use super::{Access, Fault, PAGE_SIZE, Space, page_down};
 use crate::{host, process};
 
@@ -35,12 +36,25 @@ impl Mirror {
         host::tell(Message { process: self.process, ..host::message(kind, args) });
     }
 
-    fn is_uniform(&self, range: &Range<u64>, writable: bool) -> bool {
-        let passed = self.edges.partition_point(|edge| *edge <= range.start);
-        passed.is_multiple_of(2) == writable && self.edges.get(passed).is_none_or(|next| *next >= range.end)
+    /// Maps `range` anew, around the proxy's own shared mappings.
+    fn protect(&self, range: Range<u64>, writable: bool, regions: &Regions) {
+        let kept = regions.overlapping(range.clone()).filter(|(_, region)| region.is_borrowed());
+        let mut start = range.start;
+        for kept in kept.map(|(kept, _)| kept).chain(core::iter::once(range.end..range.end)) {
+            if start < kept.start {
+                self.tell(UP_PROTECT, [start, kept.start, writable.into()]);
+            }
+            start = kept.end;
+        }
     }
 
-    fn lay_out(&mut self, edges: Vec<u64>) {
+    /// Whether the mirror is writable at `start`, and how far it stays so before `end`.
+    fn run(&self, start: u64, end: u64) -> (bool, u64) {
+        let passed = self.edges.partition_point(|edge| *edge <= start);
+        (passed.is_multiple_of(2), self.edges.get(passed).map_or(end, |edge| end.min(*edge)))
+    }
+
+    fn lay_out(&mut self, edges: Vec<u64>, regions: &Regions) {
         let anew = self.cuts > MAX_CUTS;
         self.cuts = if anew { 0 } else { self.cuts };
         let mut start = USER_START;
@@ -48,10 +62,9 @@ impl Mirror {
             let writable = index.is_multiple_of(2);
             // Only the parts that differ are replaced, since that unmaps what Linux has there.
             while start < end {
-                let passed = self.edges.partition_point(|edge| *edge <= start);
-                let next = if anew { end } else { self.edges.get(passed).map_or(end, |edge| end.min(*edge)) };
-                if anew || passed.is_multiple_of(2) != writable {
-                    self.tell(UP_PROTECT, [start, next, writable.into()]);
+                let (was_writable, next) = if anew { (!writable, end) } else { self.run(start, end) };
+                if was_writable != writable {
+                    self.protect(start..next, writable, regions);
                 }
                 start = next;
             }
@@ -65,6 +78,27 @@ impl Space {
     /// Gives this space to the proxy of `process`, whose mirror is empty and writable.
     pub fn add_mirror(&mut self, process: u32) {
         self.mirrors.push(Mirror { process, edges: Vec::new(), stale: true, cuts: 0, last_loan_end: 0 });
+    }
+
+    /// Notes that the mirror of `process`, whose proxy is a fork, maps nothing at all.
+    pub fn note_forked(&mut self, process: u32) {
+        self.mirrors
+            .iter_mut()
+            .filter(|mirror| mirror.process == process)
+            .for_each(|mirror| mirror.cuts = usize::MAX);
+    }
+
+    /// Puts the mirror in place of a shared mapping of the proxy's, which unmaps that.
+    pub(super) fn restore_mirrors(&mut self, range: Range<u64>) {
+        for mirror in &mut self.mirrors {
+            let mut start = range.start;
+            while start < range.end {
+                let (writable, next) = mirror.run(start, range.end);
+                mirror.protect(start..next, writable, &self.regions);
+                start = next;
+            }
+            mirror.cuts = mirror.cuts.saturating_add(2);
+        }
     }
 
     /// Takes this space from the proxy of `process`, and leaves its mirror empty and writable.
@@ -96,7 +130,8 @@ impl Space {
 
     pub(super) fn note_access(&mut self, range: &Range<u64>, access: Access) {
         for mirror in &mut self.mirrors {
-            mirror.stale |= !access.is_empty() && !mirror.is_uniform(range, access.contains(Access::WRITE));
+            mirror.stale |= !access.is_empty()
+                && mirror.run(range.start, range.end) != (access.contains(Access::WRITE), range.end);
         }
     }
 
@@ -105,6 +140,10 @@ impl Space {
     pub fn update_mirrors(&mut self) {
         for mirror in self.mirrors.iter_mut().filter(|mirror| mirror.stale) {
             let mut edges = Vec::new();
+            if edges.try_reserve_exact(self.regions.count() + 1).is_err() {
+                // Until there is room, calls on the regions that have changed may fail with EFAULT.
+                return;
+            }
             let mut in_read_only_run = false;
             for (range, region) in self.regions.iter().filter(|(_, region)| !region.access.is_empty()) {
                 match (region.is_writable(), edges.last_mut()) {
@@ -114,7 +153,7 @@ impl Space {
                 }
                 in_read_only_run = !region.is_writable();
             }
-            mirror.lay_out(edges);
+            mirror.lay_out(edges, &self.regions);
         }
     }
 
@@ -126,6 +165,9 @@ impl Space {
         // Only a stack that is about to grow has no region yet.
         let writable = writes || self.regions.find(page).is_none_or(|(_, region)| region.is_writable());
         let access = if writable { Access::WRITE } else { Access::READ };
+        if self.regions.find(page).is_some_and(|(_, region)| region.is_borrowed()) {
+            return Err(Fault::Denied);
+        }
         self.page(page, access)?;
 
         let (region, _) = self.regions.find(page).ok_or(Fault::Unmapped)?;
@@ -140,6 +182,7 @@ impl Space {
             }
         }
         loan.lend();
+        self.loans += 1;
         self.mirrors[index].last_loan_end = page + loan.size();
         answer(fault, [page, loan.start().0, loan.pages() as u64, writable.into()]);
         Ok(())

@@ -6,7 +6,9 @@
 //! Lock order: a space, then an object or a futex bucket.
 
 mod access;
+mod borrowed;
 mod fault;
+mod fork;
 mod mapping;
 mod mirror;
 mod object;
@@ -20,11 +22,12 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 pub use access::Scratch;
+pub use borrowed::serve_withdrawal;
 pub use mapping::{Place, overlap};
 pub use mirror::serve_mirror_fault;
 pub use object::Object;
 pub use reclaim::ensure_kernel_memory;
-pub use regions::{Backing, Region, Role};
+pub use regions::{Backing, OnFork, Region, Role};
 pub use skerry_machine::memory::{Access, PAGE_SIZE};
 use skerry_machine::memory::{OutOfMemory, PageTable, Translation};
 use skerry_machine::{Guard, SpinLock};
@@ -41,6 +44,8 @@ pub enum Fault {
     OutOfMemory,
     /// This page of the object must be read first.
     NotCached(Arc<Object>, u64),
+    /// This page must be borrowed from Linux first, for this access.
+    NotBorrowed(u64, Access),
 }
 
 impl From<OutOfMemory> for Fault {
@@ -74,6 +79,10 @@ pub struct Space {
     /// Where a signal handler returns, if its action does not say.
     pub signal_return: u64,
     mirrors: Vec<mirror::Mirror>,
+    /// Counts the loans to Linux and the withdrawals by it, for work that drops the lock meanwhile.
+    loans: u64,
+    withdrawals: u64,
+    peak_resident_bytes: u64,
 }
 
 pub struct AddressSpace {
@@ -84,14 +93,21 @@ pub struct AddressSpace {
 impl AddressSpace {
     /// An empty space, in which `mmap` chooses addresses below `top`.
     pub fn new(top: u64) -> Result<Arc<Self>, OutOfMemory> {
+        Self::with_regions(regions::Regions::new(top))
+    }
+
+    fn with_regions(regions: regions::Regions) -> Result<Arc<Self>, OutOfMemory> {
         let space = Space {
             table: PageTable::new()?,
-            regions: regions::Regions::new(top),
+            regions,
             heap: 0..0,
             limits: SpaceLimits { stack: UNLIMITED, total: UNLIMITED, data: UNLIMITED },
             large_pages: true,
             signal_return: 0,
             mirrors: Vec::new(),
+            loans: 0,
+            withdrawals: 0,
+            peak_resident_bytes: 0,
         };
         Ok(Arc::new(Self { translation: space.table.translation().clone(), space: SpinLock::new(space) }))
     }
@@ -107,7 +123,7 @@ impl AddressSpace {
             let outcome = work(&mut self.lock());
             match outcome {
                 Ok(value) => return Ok(value),
-                Err(fault @ (Fault::NotCached(..) | Fault::OutOfMemory)) => {
+                Err(fault @ (Fault::NotCached(..) | Fault::NotBorrowed(..) | Fault::OutOfMemory)) => {
                     // Boxed, so that the rare case does not swell every future that touches memory.
                     alloc::boxed::Box::pin(self.mend(fault)).await?;
                 }
@@ -119,6 +135,7 @@ impl AddressSpace {
     async fn mend(&self, fault: Fault) -> Result<(), Fault> {
         let outcome = match fault {
             Fault::NotCached(object, page) => object.fetch(page).await,
+            Fault::NotBorrowed(page, access) => self.borrow(page, access).await,
             other => Err(other),
         };
         match outcome {

@@ -15,9 +15,17 @@ use crate::host;
 /// Each file that is in use, by the module's handle.
 static FILES: SpinLock<BTreeMap<u64, Weak<Object>>> = SpinLock::new(BTreeMap::new());
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Zeros,
+    /// The file with this handle of the module's.
+    File(u64),
+    /// The object has no pages: they are borrowed from a mapping in the proxy.
+    Linux,
+}
+
 pub struct Object {
-    /// The module's handle, or `None` if pages start as zeros.
-    pub file: Option<u64>,
+    pub source: Source,
     /// In bytes. A file may have grown since.
     pub size: u64,
     /// Runs of frames, by their first page in the object.
@@ -26,7 +34,15 @@ pub struct Object {
 
 impl Object {
     pub fn anonymous(size: u64) -> Arc<Self> {
-        Arc::new(Self { file: None, size, runs: SpinLock::default() })
+        Arc::new(Self { source: Source::Zeros, size, runs: SpinLock::default() })
+    }
+
+    pub fn of_linux(size: u64) -> Arc<Self> {
+        Arc::new(Self { source: Source::Linux, size, runs: SpinLock::default() })
+    }
+
+    pub fn handle(&self) -> Option<u64> {
+        if let Source::File(handle) = self.source { Some(handle) } else { None }
     }
 
     /// An object that consists of these frames.
@@ -37,7 +53,7 @@ impl Object {
             (pages - frames.pages() as u64, frames)
         });
         let runs = SpinLock::new(runs.collect());
-        Arc::new(Self { file: None, size: pages * PAGE_SIZE, runs })
+        Arc::new(Self { source: Source::Zeros, size: pages * PAGE_SIZE, runs })
     }
 
     /// The cache of a file. It takes over one open of the handle.
@@ -47,7 +63,7 @@ impl Object {
             host::tell(host::message(UP_CLOSE_FILE, [handle]));
             return object;
         }
-        let object = Arc::new(Self { file: Some(handle), size, runs: SpinLock::default() });
+        let object = Arc::new(Self { source: Source::File(handle), size, runs: SpinLock::default() });
         files.insert(handle, Arc::downgrade(&object));
         object
     }
@@ -63,16 +79,16 @@ impl Object {
     /// Brings in `page`, and those of its neighbours that are missing.
     pub async fn fetch(&self, page: u64) -> Result<(), Fault> {
         let size = self.size.div_ceil(PAGE_SIZE);
-        if self.file.is_none() && page >= size {
+        if self.handle().is_none() && page >= size {
             return Err(Fault::NoContents);
         }
         let Some(hole) = hole_around(&self.runs.lock(), page) else { return Ok(()) };
         let wanted = window(page, MAX_RUN as u64, &(hole.start..hole.end.min(size.max(page + 1))));
-        let contents = if self.file.is_some() { Contents::Any } else { Contents::Zero };
+        let contents = if self.handle().is_some() { Contents::Any } else { Contents::Zero };
         let mut frames = Frames::allocate((wanted.end - wanted.start) as usize, contents)?;
         // With fewer frames than wanted, they must still cover the page.
         let first = page.min(wanted.end - frames.pages() as u64);
-        if let Some(handle) = self.file {
+        if let Some(handle) = self.handle() {
             let read =
                 host::message(UP_READ_FILE, [handle, first * PAGE_SIZE, frames.size(), frames.start().0]);
             let length = host::request(read).await.map_or(0, |[length, ..]| length.min(frames.size()));
@@ -135,7 +151,7 @@ pub fn trim_file_caches() {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        let Some(handle) = self.file else { return };
+        let Some(handle) = self.handle() else { return };
         let mut files = FILES.lock();
         // The file may have been opened again already.
         if files.get(&handle).is_some_and(|object| object.strong_count() == 0) {

@@ -23,41 +23,58 @@ pub fn ensure_kernel_memory() -> Result<(), OutOfMemory> {
     if usage().reserve_is_intact { Ok(()) } else { Err(OutOfMemory) }
 }
 
-/// Frees memory for a fault in `space`, or else kills its processes.
-pub async fn relieve(space: &AddressSpace) -> Result<(), Fault> {
-    let is_relieved = || {
-        host::poll();
-        usage().available >= RELIEF
-    };
-    let steps: [fn(&mut Space); 2] = [Space::drop_zero_pages, Space::drop_file_pages];
-    for step in steps {
-        if is_relieved() {
-            return Ok(());
-        }
-        process::all().iter().for_each(|process| step(&mut process.space().lock()));
+fn is_relieved() -> bool {
+    host::poll();
+    usage().available >= RELIEF
+}
+
+/// Takes back pages that a fault can bring back, the cheapest first.
+pub fn drop_what_can_return() {
+    process::all().iter().for_each(|process| process.space().lock().drop_zero_pages());
+    object::trim_file_caches();
+    if !is_relieved() {
+        process::all().iter().for_each(|process| process.space().lock().drop_file_pages());
         object::trim_file_caches();
+    }
+}
+
+/// Frees memory for a fault in `space`, or else kills a process. Fails once the space's own have ended.
+pub async fn relieve(space: &AddressSpace) -> Result<(), Fault> {
+    if !is_relieved() {
+        drop_what_can_return();
     }
     for _ in 0..PATIENCE_MILLISECONDS {
         if is_relieved() {
             return Ok(());
         }
-        if usage().quarantined == 0 {
+        let (ours, processes) = (space.lock().processes(), process::all());
+        if processes.iter().filter(|process| ours.contains(&process.id)).all(|process| process.is_ending()) {
+            return Err(Fault::OutOfMemory);
+        }
+        // Memory is on its way while frames are in quarantine, or a process is ending.
+        if usage().quarantined == 0 && !processes.iter().any(|process| process.is_ending()) {
             break;
         }
+        drop(processes);
         sched::sleep_for(1_000_000).await;
     }
-    let victims = space.lock().processes();
-    for victim in victims.into_iter().filter_map(process::by_id) {
-        if victim.end() {
-            log!(
-                "out of memory: killed process {}, as the grant of {} MiB is used up",
-                victim.pid,
-                usage().total >> 20
-            );
-            host::tell(Message { process: victim.id, ..host::message(UP_OUT_OF_MEMORY, []) });
-        }
+    kill_largest()
+}
+
+/// Our caller then tries again, and so waits for the victim's memory.
+fn kill_largest() -> Result<(), Fault> {
+    let living = process::all().into_iter().filter(|process| !process.is_ending());
+    let victim =
+        living.max_by_key(|process| process.space().lock().resident_bytes()).ok_or(Fault::OutOfMemory)?;
+    if victim.end() {
+        log!(
+            "out of memory: killed process {}, as the grant of {} MiB is used up",
+            victim.pid,
+            usage().total >> 20
+        );
+        host::tell(Message { process: victim.id, ..host::message(UP_OUT_OF_MEMORY, []) });
     }
-    Err(Fault::OutOfMemory)
+    Ok(())
 }
 
 impl Space {
@@ -66,15 +83,17 @@ impl Space {
         let is_candidate = |leaf: &Leaf| leaf.is_exclusive() && !leaf.is_lent();
         let mut next = 0;
         loop {
-            let has_zeros = |leaf: &Leaf| (0..leaf.pages()).any(|page| leaf.is_page_zero(page));
-            let Some(found) = self.table.leaves(next..u64::MAX).find(has_zeros).map(|leaf| leaf.address)
+            let has_zeros =
+                |leaf: &Leaf| !leaf.is_borrowed() && (0..leaf.pages()).any(|page| leaf.is_page_zero(page));
+            let Some(found) =
+                self.table.leaves(next..u64::MAX).find(has_zeros).map(|leaf| leaf.address.max(next))
             else {
                 return;
             };
             let Some((around, region)) = self.regions.find(found) else { return };
             let range = window(found, LARGE_PAGE_SIZE, &around);
             next = range.end;
-            if region.backing.is_some() || self.table.split(found).is_err() {
+            if region.backing.is_some() || region.locked || self.table.split(found).is_err() {
                 continue;
             }
             let access = region.effective_access();
@@ -86,16 +105,16 @@ impl Space {
     }
 
     fn drop_file_pages(&mut self) {
-        let data = self.regions.iter().filter(|(_, region)| !region.access.contains(Access::EXECUTE));
+        let data = self
+            .regions
+            .iter()
+            .filter(|(_, region)| !region.access.contains(Access::EXECUTE) && !region.locked);
         let files = data.filter_map(|(range, region)| Some((range, region.backing.clone()?)));
         let files: Vec<(Range<u64>, _)> =
-            files.filter(|(_, backing)| backing.object.file.is_some()).collect();
+            files.filter(|(_, backing)| backing.object.handle().is_some()).collect();
         for (range, backing) in files {
             self.revoke(range.clone());
-            self.table.unmap(range, |leaf| {
-                let page = backing.page(leaf.address);
-                backing.object.cached(page, page + 1).is_some_and(|cached| cached.start() == leaf.start())
-            });
+            self.table.unmap(range, |leaf| backing.holds(leaf));
         }
     }
 }

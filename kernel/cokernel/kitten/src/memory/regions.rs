@@ -5,7 +5,9 @@ use alloc::sync::Arc;
 use core::ops::Range;
 
 use skerry_abi::{USER_END, USER_START};
+use skerry_machine::memory::Leaf;
 
+use super::object::Source;
 use super::{Access, Object, PAGE_SIZE};
 
 /// `mmap` prefers addresses from here on, which leaves room below for the executable and its heap.
@@ -18,6 +20,15 @@ pub enum Role {
     /// It grows down when the program touches the addresses below it.
     Stack,
     Vdso,
+    /// An attachment of System V memory.
+    Segment,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFork {
+    Copy,
+    Omit,
+    Wipe,
 }
 
 #[derive(Clone)]
@@ -41,6 +52,12 @@ impl Backing {
     pub fn page(&self, address: u64) -> u64 {
         self.offset(address) / PAGE_SIZE
     }
+
+    /// Whether a page is the object's own, and not a private copy.
+    pub fn holds(&self, leaf: &Leaf) -> bool {
+        let page = self.page(leaf.address);
+        self.object.cached(page, page + 1).is_some_and(|cached| cached.start() == leaf.start())
+    }
 }
 
 impl PartialEq for Backing {
@@ -59,15 +76,41 @@ pub struct Region {
     pub backing: Option<Backing>,
     pub role: Role,
     pub large_pages: bool,
+    /// Its pages stay, even if they hold only zeros.
+    pub locked: bool,
+    pub on_fork: OnFork,
+    /// The mode of `mbind`.
+    pub policy: u32,
 }
 
 impl Region {
     pub fn anonymous(access: Access) -> Self {
-        Self { access, ceiling: Access::all(), backing: None, role: Role::Plain, large_pages: true }
+        Self {
+            access,
+            ceiling: Access::all(),
+            backing: None,
+            role: Role::Plain,
+            large_pages: true,
+            locked: false,
+            on_fork: OnFork::Copy,
+            policy: 0,
+        }
+    }
+
+    /// Makes the region show the same contents at addresses that are `distance` higher. It wraps.
+    pub fn move_by(&mut self, distance: u64) {
+        if let Some(backing) = &mut self.backing {
+            backing.base = backing.base.wrapping_add(distance);
+        }
     }
 
     pub fn is_shared(&self) -> bool {
         self.backing.as_ref().is_some_and(|backing| backing.shared)
+    }
+
+    /// Whether the proxy has the real mapping, and its pages are Linux's.
+    pub fn is_borrowed(&self) -> bool {
+        self.backing.as_ref().is_some_and(|backing| backing.object.source == Source::Linux)
     }
 
     pub fn is_writable(&self) -> bool {
@@ -80,6 +123,7 @@ impl Region {
     }
 }
 
+#[derive(Clone)]
 pub struct Regions {
     /// The end and the nature of each range, by its start.
     mapped: BTreeMap<u64, (u64, Region)>,
@@ -106,6 +150,11 @@ impl Regions {
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &Region)> {
         let first = self.find(range.start).map_or(range.start, |(found, _)| found.start);
         self.mapped.range(first..range.end.max(first)).map(entry)
+    }
+
+    /// A copy of the region at `address`, or else of the next.
+    pub fn first_from(&self, address: u64) -> Option<(Range<u64>, Region)> {
+        self.overlapping(address..u64::MAX).next().map(|(range, region)| (range, region.clone()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Range<u64>, &Region)> {

@@ -9,6 +9,7 @@ mod timer;
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::future::poll_fn;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -25,6 +26,10 @@ use crate::host;
 
 /// How long a thread may keep a core for which others wait.
 pub const SLICE_NANOSECONDS: u64 = 3_000_000;
+/// After this many of the kernel's jobs in a row, the next ones wait their turn behind the threads.
+const MAX_URGENT_STREAK: usize = 32;
+/// How long a thread runs at least before one of those jobs takes its core.
+const LEAST_RUN_NANOSECONDS: u64 = 100_000;
 const NEVER: u64 = u64::MAX;
 
 static CORES: [Once<Box<Core>>; MAX_CORES] = [const { Once::new() }; MAX_CORES];
@@ -54,6 +59,7 @@ struct Core {
     load: AtomicUsize,
     /// Something has changed since the running thread last asked `must_yield`.
     attention: AtomicBool,
+    urgent_streak: AtomicUsize,
     slice_start: AtomicU64,
     busy_nanoseconds: AtomicU64,
     timers: timer::Timers,
@@ -65,6 +71,11 @@ fn core(index: usize) -> &'static Core {
 
 pub fn core_count() -> usize {
     CORE_COUNT.load(Acquire)
+}
+
+/// The nanoseconds that each core has spent on jobs that have since blocked or yielded.
+pub fn busy_times() -> Vec<u64> {
+    (0..core_count()).map(|index| core(index).busy_nanoseconds.load(Relaxed)).collect()
 }
 
 /// Cores join one at a time, in order.
@@ -103,13 +114,16 @@ fn enqueue(job: Job, info: ScheduleInfo) {
         let allowed = placement.allowed.lock();
         if allowed.contains(last) && load(last) == 0 {
             last
+        } else if placement.urgent {
+            // This core has been interrupted anyway, and another busy one must not be.
+            allowed.iter().find(|&index| load(index) == 0).unwrap_or(here)
         } else {
             allowed.iter().min_by_key(|&index| (load(index), index != last)).unwrap_or(here)
         }
     };
     let core = core(target);
     core.load.fetch_add(1, Relaxed);
-    if placement.urgent {
+    if placement.urgent && core.urgent_streak.load(Relaxed) < MAX_URGENT_STREAK {
         core.queue.lock().push_front(job);
     } else {
         core.queue.lock().push_back(job);
@@ -128,6 +142,7 @@ pub fn alert(index: usize) {
 /// Serves whatever may have interrupted this core.
 pub fn serve_events() {
     let core = core(cpu::current());
+    cpu::relax();
     host::poll();
     core.timers.expire();
     core.attention.store(true, Relaxed);
@@ -141,6 +156,8 @@ pub fn run_next() -> bool {
     let own = core.queue.lock().pop_front();
     let Some(job) = own.or_else(|| steal(here)) else { return false };
     job.metadata().last_core.store(here, Relaxed);
+    core.urgent_streak
+        .store(if job.metadata().urgent { core.urgent_streak.load(Relaxed) + 1 } else { 0 }, Relaxed);
     let (start, busy) = (clock::monotonic(), core.busy_nanoseconds.load(Relaxed));
     core.slice_start.store(start, Relaxed);
     published.store((start - busy) << 1 | 1, Relaxed);
@@ -177,7 +194,7 @@ pub fn must_yield(placement: &Placement) -> bool {
     }
     let slice_end = match core.queue.lock().front() {
         None => NEVER,
-        Some(job) if job.metadata().urgent => return true,
+        Some(job) if job.metadata().urgent => core.slice_start.load(Relaxed) + LEAST_RUN_NANOSECONDS,
         Some(_) => core.slice_start.load(Relaxed) + SLICE_NANOSECONDS,
     };
     if (slice_end != NEVER && slice_end <= clock::monotonic()) || !placement.allowed.lock().contains(here) {
@@ -187,9 +204,11 @@ pub fn must_yield(placement: &Placement) -> bool {
     false
 }
 
-/// Whether other jobs wait for this core.
-pub fn is_contended() -> bool {
-    core(cpu::current()).load.load(Relaxed) > 1
+/// Lets the other jobs of this core run, if there are any.
+pub async fn give_way() {
+    if core(cpu::current()).load.load(Relaxed) > 1 {
+        yield_now().await;
+    }
 }
 
 pub async fn yield_now() {
@@ -202,6 +221,12 @@ pub async fn yield_now() {
         Poll::Pending
     })
     .await;
+}
+
+/// Long work in the kernel calls this now and then, so that it keeps nobody waiting.
+pub async fn pause() {
+    serve_events();
+    give_way().await;
 }
 
 /// Awaits `future`, unless `other` is ready first.

@@ -4,13 +4,14 @@ use alloc::vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
+use skerry_abi::message::{MESSAGE_STOP_ON_READ, MESSAGE_STOP_ON_WRITE, UP_STOP};
 use skerry_machine::arch::{RED_ZONE, signal_frame};
 use skerry_machine::user::{Delivery, SignalStack, SignalState};
 
 use super::{Action, DEFAULT, IGNORE, Info, STOPPING, bit};
 use crate::caller::Caller;
 use crate::errno::{EFAULT, EINTR, EINVAL, ENOMEM, EPERM, RESTART, RESTART_ALWAYS, Result, require};
-use crate::host::linux;
+use crate::host;
 use crate::limits::UNLIMITED;
 
 impl Caller {
@@ -31,7 +32,7 @@ impl Caller {
             let Some(info) = self.thread.take_signal(!self.thread.mask.load(Relaxed)) else { break };
             let signal = info.signal();
             let action = self.take_action(signal);
-            if self.process().ignores(signal, &action) {
+            if self.process().ignores(signal, &action) && !info.is_irresistible() {
                 continue;
             }
             if action.handler != DEFAULT {
@@ -39,8 +40,7 @@ impl Caller {
                     if signal == SIGSEGV { self.die(SIGSEGV) } else { self.force(Info::from_kernel(SIGSEGV)) }
                 }
             } else if STOPPING & bit(signal) != 0 {
-                // The twin answers when Linux lets the proxy continue.
-                let _ = linux!(self, kill, self.process().pid, SIGSTOP).await;
+                self.stop(signal).await;
             } else {
                 self.die(signal);
             }
@@ -49,6 +49,20 @@ impl Caller {
             self.context.repeat_call();
         }
         self.restore_mask();
+    }
+
+    /// Has Linux stop the proxy by `signal`, unless that is 0, and waits for as long as it is stopped.
+    pub async fn stop(&self, signal: u32) {
+        // It fails only if the proxy has been killed, of which we hear next.
+        let _ = host::request(self.for_twin(UP_STOP, [signal.into()])).await;
+    }
+
+    /// The flags of a delegated call that let a terminal stop this thread.
+    #[inline]
+    pub fn terminal_stops(&self) -> u16 {
+        let stops = self.process().default_stops.load(Relaxed) & !self.thread.mask.load(Relaxed);
+        let flag = |signal, flag| if stops & bit(signal) != 0 { flag as u16 } else { 0 };
+        flag(SIGTTIN, MESSAGE_STOP_ON_READ) | flag(SIGTTOU, MESSAGE_STOP_ON_WRITE)
     }
 
     fn take_action(&self, signal: u32) -> Action {

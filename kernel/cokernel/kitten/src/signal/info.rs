@@ -1,6 +1,6 @@
 //! The meaningful start of a `siginfo_t`.
 
-use linux_raw_sys::general::{SI_KERNEL, SI_TIMER, SIGSYS, SYS_SECCOMP};
+use linux_raw_sys::general::{SI_KERNEL, SI_TIMER, SIGKILL, SIGSYS, SYS_SECCOMP};
 use skerry_machine::arch::AUDIT_ARCH;
 
 /// The signal and the error number, then the code, then the fields that depend on the code.
@@ -49,6 +49,11 @@ impl Info {
 
     pub fn code(&self) -> i32 {
         self.0[1] as i32
+    }
+
+    /// The kernel's own `SIGKILL` ends even process 1.
+    pub fn is_irresistible(&self) -> bool {
+        self.signal() == SIGKILL && self.code() == SI_KERNEL as i32
     }
 
     pub fn timer_id(&self) -> Option<u32> {

@@ -4,6 +4,7 @@
 //! pending signal passes that duty on. Sets are bit masks, with signal 1 in the lowest bit.
 
 mod deliver;
+mod descriptor;
 mod info;
 mod pending;
 
@@ -21,6 +22,7 @@ use crate::thread::Thread;
 pub const LAST: u32 = 64;
 pub const UNBLOCKABLE: u64 = bit(SIGKILL) | bit(SIGSTOP);
 const STOPPING: u64 = bit(SIGSTOP) | bit(SIGTSTP) | bit(SIGTTIN) | bit(SIGTTOU);
+const FROM_TERMINALS: [u32; 2] = [SIGTTIN, SIGTTOU];
 const IGNORED_BY_DEFAULT: u64 = bit(SIGCHLD) | bit(SIGCONT) | bit(SIGURG) | bit(SIGWINCH);
 
 const DEFAULT: u64 = 0;
@@ -41,6 +43,11 @@ pub struct Action {
 }
 
 impl Action {
+    /// As much of an action for `SIGCHLD` as Linux must know, since it reaps children and reports their stops.
+    pub fn for_linux(&self) -> [u64; 2] {
+        [u64::from(self.handler == IGNORE), self.flags & u64::from(SA_NOCLDSTOP | SA_NOCLDWAIT)]
+    }
+
     fn has(&self, flag: u32) -> bool {
         self.flags & u64::from(flag) != 0
     }
@@ -60,6 +67,22 @@ impl Actions {
         Self(core::array::from_fn(|index| Action { handler: set >> index & IGNORE, ..Action::default() }))
     }
 
+    /// What is left after an exec.
+    pub fn without_handlers(&self) -> Self {
+        Self::ignoring(self.ignored_and_caught().0)
+    }
+
+    pub fn ignored_and_caught(&self) -> (u64, u64) {
+        let set = |chosen: fn(u64) -> bool| {
+            (1..)
+                .zip(&self.0)
+                .filter(|(_, action)| chosen(action.handler))
+                .map(|(signal, _)| bit(signal))
+                .sum()
+        };
+        (set(|handler| handler == IGNORE), set(|handler| handler > IGNORE))
+    }
+
     pub fn of(&mut self, signal: u32) -> &mut Action {
         &mut self.0[signal as usize - 1]
     }
@@ -72,10 +95,22 @@ impl Process {
             || (action.handler == DEFAULT && (self.pid == 1 || IGNORED_BY_DEFAULT & bit(signal) != 0))
     }
 
+    pub fn set_actions(&self, actions: Actions) {
+        *self.actions.lock() = actions;
+        self.note_stops();
+    }
+
+    fn note_stops(&self) {
+        let mut actions = self.actions.lock();
+        let stops = FROM_TERMINALS.into_iter().filter(|signal| actions.of(*signal).handler == DEFAULT);
+        self.default_stops.store(stops.map(bit).sum(), SeqCst);
+    }
+
     /// Installs an action, and returns the one before.
     pub fn set_action(&self, signal: u32, action: Action) -> Action {
         let action = Action { mask: action.mask & !UNBLOCKABLE, ..action };
         let old = core::mem::replace(self.actions.lock().of(signal), action);
+        self.note_stops();
         if action.handler == IGNORE || (action.handler == DEFAULT && IGNORED_BY_DEFAULT & bit(signal) != 0) {
             self.discard(bit(signal));
         }
@@ -97,7 +132,7 @@ impl Process {
         }
         let action = *self.actions.lock().of(signal);
         // A blocked signal waits, since the action may change before it is unblocked.
-        if !is_held && self.ignores(signal, &action) {
+        if !is_held && !info.is_irresistible() && self.ignores(signal, &action) {
             return Ok(false);
         }
         let limit = self.limits.lock().get(RLIMIT_SIGPENDING).soft;
@@ -105,9 +140,23 @@ impl Process {
     }
 
     pub fn send(&self, info: Info) -> Result<()> {
-        let is_held = self.threads.lock().values().any(|thread| thread.holds(info.signal()));
+        let signal = info.signal();
+        let (is_held, profiled) = {
+            let threads = self.threads.lock();
+            // The main thread's mask decides, as in Linux, unless another thread waits for the signal.
+            let main = threads.get(&self.pid).or(threads.values().next());
+            let is_awaited = threads.values().any(|thread| thread.awaited.load(SeqCst) & bit(signal) != 0);
+            // A profiler wants to interrupt a thread that is using the time.
+            let running = threads.values().find(|thread| {
+                matches!(signal, SIGPROF | SIGVTALRM) && thread.is_running() && !thread.holds(signal)
+            });
+            (is_awaited || main.is_none_or(|thread| thread.holds(signal)), running.cloned())
+        };
+        if let Some(thread) = profiled {
+            return thread.send(info);
+        }
         if self.queue(&self.pending, info, is_held)? {
-            self.retarget(bit(info.signal()));
+            self.retarget(bit(signal));
         }
         Ok(())
     }

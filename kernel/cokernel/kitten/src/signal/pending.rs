@@ -5,10 +5,12 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
 use linux_raw_sys::general::{SI_USER, SIGBUS, SIGFPE, SIGILL, SIGRTMIN, SIGSEGV, SIGSYS, SIGTRAP};
+use skerry_abi::message::{Message, UP_PENDING};
 use skerry_machine::SpinLock;
 
 use super::{Info, bit};
 use crate::errno::{EAGAIN, Result, require};
+use crate::host;
 use crate::memory::ensure_kernel_memory;
 
 /// Faults come first, so that their handlers see the registers of the faulting instruction.
@@ -16,14 +18,47 @@ const FAULTS: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGTRAP) | bi
 /// The queue is one allocation, so it is bounded whatever `RLIMIT_SIGPENDING` says.
 const MAX_QUEUED: u64 = 16_000;
 
-#[derive(Default)]
+/// The signals that any signal descriptor in the enclave has been opened for.
+pub(super) static WATCHED: AtomicU64 = AtomicU64::new(0);
+
 pub struct Pending {
+    /// The module's id of the process, and the thread or 0.
+    owner: (u32, u32),
     /// The signals in the queue. It changes under the queue's lock.
     set: AtomicU64,
     queue: SpinLock<VecDeque<Info>>,
 }
 
 impl Pending {
+    pub fn new(process: u32, thread: u32) -> Self {
+        Self { owner: (process, thread), set: AtomicU64::new(0), queue: SpinLock::default() }
+    }
+
+    /// The caller holds the queue's lock, so that Linux hears of changes in their order.
+    fn change_set(&self, set: u64) {
+        if (self.set.swap(set, SeqCst) ^ set) & WATCHED.load(SeqCst) != 0 {
+            self.tell_linux();
+        }
+    }
+
+    fn tell_linux(&self) {
+        let (process, thread) = self.owner;
+        host::tell(Message { process, thread, ..host::message(UP_PENDING, [self.set()]) });
+    }
+
+    pub(super) fn publish(&self) {
+        let _queue = self.queue.lock();
+        self.tell_linux();
+    }
+
+    /// Takes over the signals of `other`.
+    pub fn absorb(&self, other: &Self) {
+        while let Some(info) = other.take(!0) {
+            // They had room where they were.
+            let _ = self.add(info, MAX_QUEUED);
+        }
+    }
+
     #[inline]
     pub fn set(&self) -> u64 {
         self.set.load(SeqCst)
@@ -39,8 +74,9 @@ impl Pending {
             return Ok(());
         }
         require(has_room || signal < SIGRTMIN || info.code() == SI_USER as i32, EAGAIN)?;
+        queue.try_reserve(1).or(Err(EAGAIN))?;
         queue.push_back(info);
-        self.set.fetch_or(bit(signal), SeqCst);
+        self.change_set(self.set() | bit(signal));
         Ok(())
     }
 
@@ -55,7 +91,7 @@ impl Pending {
         let position = queue.iter().position(|info| info.signal() == signal)?;
         let taken = queue.remove(position);
         if !queue.range(position..).any(|info| info.signal() == signal) {
-            self.set.fetch_and(!bit(signal), SeqCst);
+            self.change_set(self.set() & !bit(signal));
         }
         taken
     }
@@ -63,7 +99,7 @@ impl Pending {
     pub fn discard(&self, set: u64) {
         let mut queue = self.queue.lock();
         queue.retain(|info| bit(info.signal()) & set == 0);
-        self.set.fetch_and(!set, SeqCst);
+        self.change_set(self.set() & !set);
     }
 
     /// Changes the waiting signal of a timer. Returns whether there is one.
@@ -85,7 +121,7 @@ mod tests {
     #[test]
     fn faults_come_first_then_low_numbers_and_only_real_time_signals_repeat() {
         let _machine = crate::testing::machine();
-        let pending = Pending::default();
+        let pending = Pending::new(0, 0);
         let sent = [(40, 1), (SIGUSR1, 2), (SIGUSR1, 3), (40, 4), (SIGHUP, 5), (SIGSEGV, 6)];
         sent.into_iter().for_each(|(signal, sender)| pending.add(queued(signal, sender), 10).unwrap());
         assert_eq!(pending.take(bit(41)), None);
@@ -100,7 +136,7 @@ mod tests {
     #[test]
     fn a_full_queue_refuses_real_time_signals_only() {
         let _machine = crate::testing::machine();
-        let pending = Pending::default();
+        let pending = Pending::new(0, 0);
         assert_eq!(
             [40, 40, SIGHUP].map(|signal| pending.add(queued(signal, 1), 1)),
             [Ok(()), Err(EAGAIN), Ok(())]

@@ -16,6 +16,8 @@ use crate::sched;
 use crate::thread::Thread;
 
 pub const SECOND: u64 = 1_000_000_000;
+/// The unit of `times` and of `/proc`.
+pub const TICK: u64 = SECOND / 100;
 /// How closely a wait follows a CPU clock.
 const CPU_CLOCK_STEP: u64 = 500_000;
 

@@ -5,10 +5,11 @@ use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
 use core::task::Waker;
 
-use linux_raw_sys::general::{SIGKILL, SIGXCPU};
+use linux_raw_sys::general::*;
 use skerry_machine::SpinLock;
 
 use super::{Clock, SECOND};
+use crate::errno::{EINVAL, Result};
 use crate::limits::{Limit, UNLIMITED};
 use crate::process::Process;
 use crate::sched;
@@ -23,7 +24,7 @@ pub struct Timers {
     pub posix: BTreeMap<u32, Timer>,
     pub next_id: u32,
     /// By `ITIMER_` number.
-    pub interval: [Option<Timer>; 3],
+    interval: [Option<Timer>; 3],
     cpu_limits: [Option<Timer>; 2],
 }
 
@@ -160,6 +161,23 @@ impl Shared {
 }
 
 impl Process {
+    /// Reads an interval timer, and then sets it if asked.
+    pub fn swap_interval_timer(self: &Arc<Self>, which: u32, setting: Option<Setting>) -> Result<Setting> {
+        let process = Arc::downgrade(self);
+        let (clock, signal) = match which {
+            ITIMER_REAL => (Clock::Monotonic, SIGALRM),
+            ITIMER_VIRTUAL => (Clock::Process(process.clone()), SIGVTALRM),
+            ITIMER_PROF => (Clock::Process(process.clone()), SIGPROF),
+            _ => return Err(EINVAL),
+        };
+        let mut timers = self.timers.lock();
+        let timer = timers.interval[which as usize]
+            .get_or_insert_with(|| Timer::new(clock, Target::Process(process), Info::from_kernel(signal)));
+        let before = timer.get();
+        setting.inspect(|setting| timer.set(*setting, false));
+        Ok(before)
+    }
+
     /// `SIGXCPU` at the soft limit and each second after it, and `SIGKILL` at the hard one.
     pub fn limit_cpu_time(self: &Arc<Self>, limit: Limit) {
         let timers = [(limit.soft, SIGXCPU), (limit.hard, SIGKILL)].map(|(seconds, signal)| {

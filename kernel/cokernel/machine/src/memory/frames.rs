@@ -87,6 +87,8 @@ pub enum Contents {
 pub struct Frames {
     start: Physical,
     pages: usize,
+    /// It is one page of Linux's, which the module keeps for us. It has no counter.
+    borrowed: bool,
 }
 
 impl Frames {
@@ -125,7 +127,7 @@ impl Frames {
         let Allocation { start, pages, dirty } =
             with_allocator(|allocator| (allocator.free_pages() > reserve).then(|| take(allocator))?)
                 .ok_or(OutOfMemory)?;
-        let frames = Self { start, pages };
+        let frames = Self { start, pages, borrowed: false };
         for (page, counter) in frames.counters().enumerate() {
             counter.store(1, Relaxed);
             if contents == Contents::Zero && dirty[page / 64] >> (page % 64) & 1 == 1 {
@@ -141,14 +143,23 @@ impl Frames {
     pub(crate) unsafe fn permanent(start: Physical) -> Self {
         // The second reference is never dropped, so the frame is never exclusive and never freed.
         counter(start).fetch_add(2, Relaxed);
-        Self { start, pages: 1 }
+        Self { start, pages: 1, borrowed: false }
+    }
+
+    /// The page that answered an `UP_BORROW`. The caller unmaps it before it answers a withdrawal.
+    pub fn borrowed(address: u64) -> Self {
+        Self { start: Physical(address & !(PAGE_SIZE - 1)), pages: 1, borrowed: true }
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.borrowed
     }
 
     /// # Safety
     ///
     /// The caller gives up one reference to each frame, which it had from `into_raw`.
     pub(super) unsafe fn from_raw(start: Physical, pages: usize) -> Self {
-        Self { start, pages }
+        Self { start, pages, borrowed: false }
     }
 
     pub(super) fn into_raw(self) -> Physical {
@@ -170,7 +181,7 @@ impl Frames {
     /// Another reference to some of the frames.
     pub fn share(&self, first: usize, pages: usize) -> Self {
         assert!(first + pages <= self.pages);
-        let shared = Self { start: self.start + first as u64 * PAGE_SIZE, pages };
+        let shared = Self { start: self.start + first as u64 * PAGE_SIZE, pages, ..*self };
         for counter in shared.counters() {
             counter.fetch_add(1, Relaxed);
         }
@@ -179,7 +190,7 @@ impl Frames {
 
     /// Takes over the frames of `next` if they follow these, and otherwise gives them back.
     pub fn append(&mut self, next: Self) -> Option<Self> {
-        if self.start + self.size() != next.start {
+        if self.start + self.size() != next.start || self.borrowed || next.borrowed {
             return Some(next);
         }
         self.pages += next.pages;
@@ -204,6 +215,13 @@ impl Frames {
         }
     }
 
+    /// Notes that the frames have been revoked, and that Linux has no reference to them left.
+    pub fn end_loan(&self) {
+        for counter in self.counters() {
+            counter.fetch_and(!LENT, Relaxed);
+        }
+    }
+
     #[inline]
     pub fn read(&self, offset: u64, buffer: &mut [u8]) {
         // SAFETY: `bytes` checks the bounds, and no Rust reference points into a program's frames.
@@ -224,6 +242,7 @@ impl Frames {
     }
 
     pub fn copy_from(&self, source: &Self) {
+        assert!(!self.borrowed, "a core has one window");
         let length = self.size() as usize;
         // SAFETY: as in `read`.
         unsafe { self.bytes(0, length).copy_from(source.bytes(0, length), length) }
@@ -243,14 +262,19 @@ impl Frames {
     }
 
     #[inline]
-    fn bytes(&self, offset: u64, length: usize) -> *mut u8 {
+    pub(crate) fn bytes(&self, offset: u64, length: usize) -> *mut u8 {
         assert!(offset <= self.size() && length as u64 <= self.size() - offset);
-        (self.start + offset).pointer()
+        if self.borrowed {
+            super::window(self.start).wrapping_add(offset as usize)
+        } else {
+            (self.start + offset).pointer()
+        }
     }
 
     fn counters(&self) -> impl Iterator<Item = &'static AtomicU32> + use<> {
         let start = self.start;
-        (0..self.pages as u64).map(move |page| counter(start + page * PAGE_SIZE))
+        (0..if self.borrowed { 0 } else { self.pages as u64 })
+            .map(move |page| counter(start + page * PAGE_SIZE))
     }
 }
 

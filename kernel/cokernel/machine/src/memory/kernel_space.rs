@@ -62,6 +62,23 @@ pub(crate) fn map_device(page: Physical) {
     map(page.pointer() as u64, 0, entry::device(page));
 }
 
+/// Shows a page that is not ours to this core, until its next call. The window is the lowest page of the
+/// space below the core's stack, so its table exists.
+pub(super) fn window(page: Physical) -> *mut u8 {
+    let address = STACKS + crate::cpu::current() as u64 * 2 * STACK_SIZE;
+    let (slot, _) = ROOT.wait().find(address);
+    let value = entry::kernel(page, DATA, 0);
+    if slot.load(Relaxed) != value {
+        // No TLB may hold both pages at once. No other core uses this address.
+        slot.store(0, Relaxed);
+        arch::publish_entries();
+        arch::flush_page(address);
+        slot.store(value, Relaxed);
+        arch::publish_entries();
+    }
+    address as *mut u8
+}
+
 /// Maps a stack for a core, and returns its top.
 pub(crate) fn new_stack(core: usize) -> u64 {
     let top = STACKS + (core as u64 + 1) * 2 * STACK_SIZE;

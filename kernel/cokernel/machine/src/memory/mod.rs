@@ -15,6 +15,8 @@ use core::ops::Add;
 pub use frames::{Contents, Frames, Usage, usage};
 #[cfg(target_os = "none")]
 pub use kernel_space::trespass;
+#[cfg(target_os = "none")]
+use kernel_space::window;
 pub use page_table::{Leaf, PageTable};
 pub use translation::Translation;
 
@@ -54,6 +56,11 @@ bitflags::bitflags! {
         const WRITE = 2;
         const EXECUTE = 4;
     }
+}
+
+#[cfg(not(target_os = "none"))]
+fn window(page: Physical) -> *mut u8 {
+    page.pointer()
 }
 
 /// The grant has no frame left for this purpose.

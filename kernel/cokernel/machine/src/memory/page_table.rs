@@ -46,17 +46,26 @@ impl Deref for Leaf<'_> {
     }
 }
 
+fn mark(frames: &Frames) -> u64 {
+    if frames.is_borrowed() { entry::BORROWED } else { 0 }
+}
+
 pub struct PageTable {
     translation: Arc<Translation>,
+    mapped_bytes: u64,
 }
 
 impl PageTable {
     pub fn new() -> Result<Self, OutOfMemory> {
-        Ok(Self { translation: Arc::new(Translation::new()?) })
+        Ok(Self { translation: Arc::new(Translation::new()?), mapped_bytes: 0 })
     }
 
     pub fn translation(&self) -> &Arc<Translation> {
         &self.translation
+    }
+
+    pub fn mapped_bytes(&self) -> u64 {
+        self.mapped_bytes
     }
 
     #[inline]
@@ -90,8 +99,12 @@ impl PageTable {
         if value == 0 {
             return Err(address + span(level));
         }
-        // SAFETY: the entry holds these references, and outlives the leaf, which never drops them.
-        let frames = unsafe { Frames::from_raw(entry::target(value), (span(level) / PAGE_SIZE) as usize) };
+        let frames = if value & entry::BORROWED != 0 {
+            Frames::borrowed(entry::target(value).0)
+        } else {
+            // SAFETY: the entry holds these references, and outlives the leaf, which never drops them.
+            unsafe { Frames::from_raw(entry::target(value), (span(level) / PAGE_SIZE) as usize) }
+        };
         Ok(Leaf { address, access: entry::access(value), frames: ManuallyDrop::new(frames), slot, level })
     }
 
@@ -117,7 +130,11 @@ impl PageTable {
             let slot = self.translation.reach(address + page as u64 * PAGE_SIZE, level)?;
             if slot.load(Relaxed) == 0 {
                 // Release: another core must not see the page before it sees the page's contents.
-                slot.store(entry::user(frames.share(page, pages).into_raw(), access, level), Release);
+                slot.store(
+                    entry::user(frames.share(page, pages).into_raw(), access, level) | mark(frames),
+                    Release,
+                );
+                self.mapped_bytes += span(level);
             }
         }
         arch::publish_entries();
@@ -131,6 +148,7 @@ impl PageTable {
             old.slot.store(0, Relaxed);
             self.translation.shoot_down(old.range());
             drop(ManuallyDrop::into_inner(old.frames));
+            self.mapped_bytes -= PAGE_SIZE;
         }
         self.map(address, &frame, access)
     }
@@ -166,7 +184,7 @@ impl PageTable {
                 arch::publish_code(&leaf);
             }
             narrowed |= !access.contains(leaf.access);
-            leaf.slot.store(entry::user(leaf.start(), access, leaf.level), Release);
+            leaf.slot.store(entry::user(leaf.start(), access, leaf.level) | mark(&leaf), Release);
         }
         // An entry that allows too little causes one needless fault, and the fault drops it.
         if narrowed { self.translation.shoot_down(range) } else { arch::publish_entries() }
@@ -175,10 +193,11 @@ impl PageTable {
     /// Removes each leaf that overlaps `range` and is `chosen`.
     pub fn unmap(&mut self, range: Range<u64>, chosen: impl Fn(&Leaf) -> bool) {
         let mut removed = Vec::<Frames>::new();
-        let mut tables = Vec::new();
+        let (mut tables, mut bytes) = (Vec::new(), 0);
         let mut leaves = self.leaves(range.clone()).filter(chosen).peekable();
         while let Some(leaf) = leaves.next() {
             leaf.slot.store(0, Relaxed);
+            bytes += leaf.size();
             let chunk = leaf.address / LARGE_PAGE_SIZE;
             if leaf.level == 0 && leaves.peek().is_none_or(|next| next.address / LARGE_PAGE_SIZE != chunk) {
                 tables.extend(self.detach_if_empty(leaf.address));
@@ -189,13 +208,14 @@ impl PageTable {
                 None => Some(frames),
             };
             removed.extend(apart);
-            if removed.len() == BATCH || leaves.peek().is_none() {
+            if removed.len().max(tables.len()) == BATCH || leaves.peek().is_none() {
                 self.translation.shoot_down(range.clone());
                 removed.clear();
+                self.translation.retire(tables.drain(..));
             }
         }
         drop(leaves);
-        self.translation.retire(tables);
+        self.mapped_bytes -= bytes;
     }
 
     /// Takes out the level-0 table for `address` if it is empty, so that a large page fits there again.

@@ -18,8 +18,8 @@ use crate::{SpinLock, arch};
 
 /// Past this many pages, flushing everything is cheaper than flushing each.
 const FLUSH_ALL_PAGES: u64 = 32;
-/// Retired tables that are kept in any case, for programs that map and unmap in a loop.
-const KEPT_TABLES: usize = 4;
+/// Retired tables wait for reuse until there are this many, since freeing them wakes idle cores.
+const MAX_RETIRED: usize = 64;
 
 /// Owns the tables, but not the frames that they map. A core keeps it alive while it has it loaded.
 pub struct Translation {
@@ -46,13 +46,21 @@ impl Translation {
     }
 
     /// Takes empty level-0 tables that were detached before the last shootdown.
-    pub(super) fn retire(&self, tables: Vec<Table>) {
+    pub(super) fn retire(&self, tables: impl Iterator<Item = Table>) {
         let mut retired = self.retired.lock();
         retired.extend(tables);
-        if retired.len() > KEPT_TABLES && self.cores().all(|cpu| !cpu.stale_tlb.load(Acquire)) {
-            // SAFETY: the tables are detached, and every core has flushed since.
-            retired.drain(KEPT_TABLES..).for_each(|table| unsafe { table.free() });
+        if retired.len() < MAX_RETIRED {
+            return;
         }
+        // A core that waits for a lock flushes too, so this cannot deadlock.
+        for cpu in self.cores().filter(|cpu| cpu.stale_tlb.load(Acquire)) {
+            arch::send_interrupt(cpu.hardware_id);
+        }
+        while self.cores().any(|cpu| cpu.stale_tlb.load(Acquire) || cpu.flushing.load(Acquire)) {
+            cpu::relax();
+        }
+        // SAFETY: the tables are detached, and every core has flushed since.
+        retired.drain(..).for_each(|table| unsafe { table.free() });
     }
 
     /// Prepares the core to run the program.
@@ -63,9 +71,7 @@ impl Translation {
         }
         // Pairs with `shoot_down`: either it sees this flag, or we see its mark.
         cpu.in_user_mode.store(true, SeqCst);
-        if cpu.stale_tlb.load(SeqCst) && cpu.stale_tlb.swap(false, SeqCst) {
-            arch::flush_tlb();
-        }
+        cpu.flush_if_stale();
     }
 
     #[cold]
@@ -96,7 +102,7 @@ impl Translation {
         }
         for cpu in self.cores() {
             while cpu.stale_tlb.load(Acquire) && cpu.in_user_mode.load(Acquire) {
-                arch::relax();
+                cpu::relax();
             }
         }
     }

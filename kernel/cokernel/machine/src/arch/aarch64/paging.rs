@@ -39,6 +39,9 @@ pub mod entry {
     const USER_NO_EXECUTE: u64 = 1 << 54;
     const ADDRESS: u64 = 0x0000_ffff_ffff_f000;
 
+    /// A bit that the hardware leaves to us.
+    pub const BORROWED: u64 = 1 << 55;
+
     fn flag(wanted: bool, flag: u64) -> u64 {
         if wanted { flag } else { 0 }
     }
@@ -137,8 +140,11 @@ pub fn flush_tlb() {
 }
 
 pub fn flush_page(address: u64) {
-    // SAFETY: as in `flush_asid`. It drops cached table entries for the address too.
-    unsafe { asm!("tlbi vaae1, {}", "dsb nsh", in(reg) address >> 12 & ((1 << 44) - 1), options(nostack)) };
+    // SAFETY: it only drops cached translations, table entries too. The `dsb` waits for that, and the
+    // `isb` keeps the kernel's own next access from running ahead of it.
+    unsafe {
+        asm!("tlbi vaae1, {}", "dsb nsh", "isb", in(reg) address >> 12 & ((1 << 44) - 1), options(nostack))
+    };
 }
 
 /// A table walker is an observer of its own. The `dsb` makes stores to entries visible to every core's,
@@ -156,7 +162,7 @@ pub fn publish_code(frames: &Frames) {
     const PHYSICALLY_INDEXED: u64 = 3 << 14;
 
     let caches = read!("ctr_el0");
-    let start = frames.start().pointer() as u64;
+    let start = frames.bytes(0, 0) as u64;
     let lines = |size_field| (start..start + frames.size()).step_by(4 << field(caches, size_field));
     if caches & NO_CLEANING_NEEDED == 0 {
         // SAFETY: cleaning changes no data, and the frames are mapped.

@@ -75,6 +75,7 @@ pub mod entry {
     use crate::memory::{Access, Physical};
 
     const TABLE: u64 = 1 << 3;
+    pub const BORROWED: u64 = 1 << 4;
 
     pub fn table(table: Physical) -> u64 {
         table.0 | TABLE

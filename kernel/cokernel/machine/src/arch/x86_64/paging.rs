@@ -26,6 +26,9 @@ pub mod entry {
     const NO_EXECUTE: u64 = 1 << 63;
     const ADDRESS: u64 = 0x000f_ffff_ffff_f000;
 
+    /// A bit that the hardware leaves to us.
+    pub const BORROWED: u64 = 1 << 9;
+
     pub fn table(table: Physical) -> u64 {
         table.0 | PRESENT | WRITABLE | USER | ACCESSED
     }
