@@ -10,6 +10,7 @@
 
 #include <linux/delay.h>
 #include <linux/file.h>
+#include <linux/io.h>
 #include <linux/sched/mm.h>
 
 #include "arch.h"

@@ -100,10 +100,11 @@ void start_signal_handling(void)
 void raise_by_default(int signal)
 {
 	const struct signal_action standard = { .handler = SIG_DFL };
+	const long thread = SYSCALL(gettid);
 	const __u64 before = set_blocked_signals(~SIGNAL_BIT(signal));
 
 	SYSCALL(rt_sigaction, signal, &standard, NULL, sizeof(standard.blocked));
-	SYSCALL(tgkill, process_id, SYSCALL(gettid), signal);
+	SYSCALL(tgkill, process_id, thread, signal);
 	set_blocked_signals(before);
 }
 
