@@ -9,5 +9,6 @@ for architecture in amd64 arm64; do
     . "$here/target.sh" "$architecture"
     cargo_for_target clippy --quiet --features image,faults -- --deny warnings
 done
+cargo_for_target clippy --quiet --package skerry-monitor --features image -- --deny warnings
 cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
 cargo fmt --all --check

@@ -235,6 +235,9 @@ const X86DoorbellVector = 0xf0
 // In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
 const PlatformX2apic = 0x1
 
+// In `Control.platform_flags`: the CPU can fault on a lock that spans two cache lines.
+const PlatformSplitLock = 0x8
+
 // The arm64 SGI that the module sends to a core after it has queued a message.
 const Arm64DoorbellSgi = 0x0
 

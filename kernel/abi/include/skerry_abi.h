@@ -176,6 +176,8 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_X86_DOORBELL_VECTOR 0xf0UL
 // In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
 #define SKERRY_PLATFORM_X2APIC 0x1UL
+// In `Control.platform_flags`: the CPU can fault on a lock that spans two cache lines.
+#define SKERRY_PLATFORM_SPLIT_LOCK 0x8UL
 // The arm64 SGI that the module sends to a core after it has queued a message.
 #define SKERRY_ARM64_DOORBELL_SGI 0x0UL
 // In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.

@@ -37,6 +37,8 @@ abi! {
         X86_DOORBELL_VECTOR = 0xf0;
         /// In `Control.platform_flags`: Linux runs the local APICs in x2APIC mode.
         PLATFORM_X2APIC = 1;
+        /// In `Control.platform_flags`: the CPU can fault on a lock that spans two cache lines.
+        PLATFORM_SPLIT_LOCK = 8;
         /// The arm64 SGI that the module sends to a core after it has queued a message.
         ARM64_DOORBELL_SGI = 0;
         /// In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.

@@ -30,13 +30,13 @@ macro_rules! entry {
 /// Only the entry code calls this, once for each core, with the arguments that the module passed.
 pub(crate) unsafe extern "C" fn start(block: u64, index: usize) -> ! {
     let block = Physical(block);
+    arch::catch_faults();
     if index == 0 {
         // SAFETY: the module has filled in the control area, and every field that changes is atomic.
         link::connect(
             unsafe { &*(block + CONTROL_OFFSET).pointer().cast::<Control>() },
             block + CONTROL_OFFSET,
         );
-        arch::catch_faults();
         memory::heap::start();
         // SAFETY: the block is ours and mapped, and zero past the image.
         unsafe { memory::frames::add_block(block, IMAGE_OFFSET + kernel_space::image_size()) };

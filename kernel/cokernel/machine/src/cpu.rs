@@ -17,7 +17,6 @@ static CPUS: [Once<&'static Cpu>; MAX_CORES] = [const { Once::new() }; MAX_CORES
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// Aligned so that no two cores' flags share a cache line.
-#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Cpu {
     pub index: usize,
@@ -35,7 +34,24 @@ pub(crate) struct Cpu {
     pub loaded_state: AtomicU64,
 }
 
+/// Stands for a core until it has registered, since even waiting for the heap's lock asks for one.
+#[cfg(target_os = "none")]
+pub(crate) static BOOTING: Cpu = Cpu::new(0, 0);
+
 impl Cpu {
+    const fn new(index: usize, hardware_id: u64) -> Self {
+        Self {
+            index,
+            hardware_id,
+            root: AtomicU64::new(0),
+            translation: SpinLock::new(None),
+            in_user_mode: AtomicBool::new(false),
+            stale_tlb: AtomicBool::new(false),
+            flushing: AtomicBool::new(false),
+            loaded_state: AtomicU64::new(0),
+        }
+    }
+
     #[inline]
     pub fn flush_if_stale(&self) {
         if self.stale_tlb.load(SeqCst) {
@@ -56,7 +72,7 @@ pub fn relax() {
 }
 
 pub(crate) fn register(index: usize) -> &'static Cpu {
-    let cpu = Box::leak(Box::new(Cpu { index, hardware_id: arch::hardware_id(), ..Cpu::default() }));
+    let cpu = Box::leak(Box::new(Cpu::new(index, arch::hardware_id())));
     CPUS[index].call_once(|| cpu);
     COUNT.fetch_max(index + 1, Release);
     cpu

@@ -102,6 +102,8 @@ void skerry_arch_describe(struct skerry_control *control)
 	control->counter_hz = tsc_khz * 1000ULL;
 	control->timer_hz = timer_hz;
 	control->platform_flags = base & X2APIC_ENABLE ? SKERRY_PLATFORM_X2APIC : 0;
+	if (boot_cpu_has(X86_FEATURE_SPLIT_LOCK_DETECT))
+		control->platform_flags |= SKERRY_PLATFORM_SPLIT_LOCK;
 	control->interrupt_controller = base & PHYSICAL_PAGE_MASK;
 }
 

@@ -2,10 +2,14 @@
 
 static inline __u64 read_counter(void)
 {
-	__u64 counter;
+	__u64 counter, zero;
 
-	/* The barrier keeps the read from running ahead of the clock page's. */
-	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(counter) : : "memory");
+	/*
+	 * The barrier keeps the read from running ahead of the clock page's. The load that depends on it
+	 * lets a later barrier keep it from falling behind.
+	 */
+	__asm__ volatile("isb; mrs %0, cntvct_el0; eor %1, %0, %0; ldr xzr, [sp, %1]"
+			 : "=r"(counter), "=r"(zero) : : "memory");
 	return counter;
 }
 

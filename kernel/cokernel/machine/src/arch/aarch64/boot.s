@@ -36,9 +36,18 @@
     msr hcr_el2, x2
     isb                                     // HCR_EL2 decides the layout of the registers below
     constant x2, {sctlr_off}
+    mrs x3, hcr_el2
+    tbnz x3, #34, 10f
     msr sctlr_el1, x2
-    mov x2, #3                              // the physical counter and timer
-    msr cnthctl_el2, x2
+    mov x2, #3                              // CNTHCTL_EL2: the physical counter and timer
+    mov x6, #0x33ff                         // CPTR_EL2: floating point, and the bit that adds SVE
+    mov x7, #1 << 8
+    b 11f
+10: msr S3_5_C1_C0_0, x2                    // the same, on a CPU whose HCR_EL2.E2H is fixed at 1
+    mov x2, #3 << 10
+    mov x6, #3 << 20
+    mov x7, #3 << 16
+11: msr cnthctl_el2, x2
     msr cntvoff_el2, xzr
     msr hstr_el2, xzr
     msr vttbr_el2, xzr
@@ -53,15 +62,14 @@
     msr S3_4_C12_C9_5, x2
     isb                                     // ICH_HCR_EL2 exists only once they are on
     msr S3_4_C12_C11_0, xzr
-    mov x2, #0x33ff                         // CPTR_EL2: floating point
-    msr cptr_el2, x2
+    msr cptr_el2, x6
     mrs x3, id_aa64pfr0_el1
     tst x3, #0xf << 32
     b.eq 3f
-    bic x2, x2, #1 << 8                     // and SVE,
-    msr cptr_el2, x2
-    isb                                     // whose ZCR_EL2 traps until then,
-    mov x2, #0xf                            // at any length
+    eor x6, x6, x7
+    msr cptr_el2, x6
+    isb                                     // ZCR_EL2 traps until that is in effect
+    mov x2, #0xf                            // vectors of any length
     msr S3_4_C1_C2_0, x2
 3:  mrs x3, id_aa64mmfr0_el1
     tst x3, #0xf << 56
@@ -71,7 +79,11 @@
     msr S3_4_C1_C1_6, xzr
     msr S3_4_C3_C1_4, xzr
     msr S3_4_C3_C1_5, xzr
-4:  mov x2, #0x3c5                          // EL1 on its own stack, with everything masked
+4:  mrs x3, id_aa64mmfr1_el1
+    tst x3, #0xf << 40
+    b.eq 12f
+    msr S3_4_C1_C2_2, xzr                   // HCRX_EL2, likewise
+12: mov x2, #0x3c5                          // EL1 on its own stack, with everything masked
     msr spsr_el2, x2
     adr x2, 5f
     msr elr_el2, x2

@@ -52,7 +52,13 @@ global_asm!(
 pub(crate) fn counter() -> u64 {
     // Without it, the counter could be read before earlier instructions, such as the clock page's loads.
     barrier!("isb");
-    read!("cntvct_el0")
+    let counter = read!("cntvct_el0");
+    // SAFETY: it loads from the stack. Only through a load that depends on it can a later barrier order
+    // the counter's read.
+    unsafe {
+        asm!("eor {0}, {1}, {1}", "ldr xzr, [sp, {0}]", out(reg) _, in(reg) counter, options(nostack, readonly))
+    };
+    counter
 }
 
 /// Takes a page fault in the kernel, for tests of how the node copes with that.

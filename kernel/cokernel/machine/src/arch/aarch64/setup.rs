@@ -1,7 +1,7 @@
 //! A core's control registers.
 
 use super::{features, gic, trap};
-use crate::cpu::Cpu;
+use crate::cpu::{self, Cpu};
 
 /// The bits that are reserved as 1 on a CPU without later features.
 pub const SCTLR_OFF: u64 = 0x30d0_0800;
@@ -18,8 +18,11 @@ pub(crate) fn this_cpu() -> &'static Cpu {
 
 /// Makes a fault during boot end in a panic.
 pub(crate) fn catch_faults() {
-    // SAFETY: the vectors are part of the image.
-    unsafe { write!("vbar_el1", trap::vectors()) };
+    // SAFETY: the vectors and the stand-in are part of the image.
+    unsafe {
+        write!("vbar_el1", trap::vectors());
+        write!("tpidr_el1", core::ptr::from_ref(&cpu::BOOTING) as u64);
+    }
     barrier!("isb");
 }
 
@@ -32,7 +35,6 @@ pub(crate) fn start_core(cpu: &'static Cpu) {
     /// Keeps programs from the debug channel.
     const TRAP_DEBUG_CHANNEL: u64 = 1 << 12;
 
-    catch_faults();
     let flag = |wanted: bool, flag: u64| if wanted { flag } else { 0 };
     let control = SCTLR_ON & !flag(features::has_pan(), KEEP_PAN)
         | flag(features::has_pointer_authentication(), POINTER_AUTHENTICATION);

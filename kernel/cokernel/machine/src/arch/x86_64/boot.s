@@ -21,6 +21,14 @@
 .endm
 
 2:  cld
+    // The module's descriptor tables, in low memory, serve until `catch_faults` has loaded ours.
+    lea rax, [rip + boot_block_gigabytes + 3]
+    mov [rip + boot_root], rax
+    lea rax, [rip + boot_low_pages + 3]
+    mov [rip + boot_block_gigabytes], rax
+    mov qword ptr [rip + boot_low_pages], 0x83
+    mov qword ptr [rip + boot_block_pages], 0x83
+
     // The first block appears twice through the same tables: where it is, and in the direct map.
     link_table boot_root, boot_block_gigabytes, 39, 0
     link_table boot_root, boot_block_gigabytes, 39, 256
@@ -56,6 +64,7 @@
 boot_root:              .skip 4096
 boot_block_gigabytes:   .skip 4096
 boot_block_pages:       .skip 4096
+boot_low_pages:         .skip 4096
 boot_image_gigabytes:   .skip 4096
 boot_image_pages:       .skip 4096
                         .skip 32768

@@ -3,7 +3,10 @@
 use core::arch::asm;
 
 pub const APIC_BASE: u32 = 0x1b;
+pub const MEMORY_CONTROL: u32 = 0x33;
 pub const SYSENTER_CS: u32 = 0x174;
+pub const MACHINE_CHECK_STATUS: u32 = 0x17a;
+pub const DEBUG_CONTROL: u32 = 0x1d9;
 pub const TSC_DEADLINE: u32 = 0x6e0;
 pub const EFER: u32 = 0xc000_0080;
 pub const STAR: u32 = 0xc000_0081;

@@ -6,11 +6,13 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::mem::offset_of;
 
+use skerry_abi::boot::PLATFORM_SPLIT_LOCK;
 use spin::Once;
 
 use super::registers::*;
 use super::{apic, extended, trap};
-use crate::cpu::Cpu;
+use crate::cpu::{self, Cpu};
+use crate::link;
 
 const KERNEL_CODE: u16 = 0x10;
 const KERNEL_DATA: u16 = 0x18;
@@ -21,7 +23,7 @@ const TASK_STATE: u16 = 0x40;
 
 const NMI: usize = 2;
 const DOUBLE_FAULT: usize = 8;
-const MACHINE_CHECK: usize = 18;
+pub const MACHINE_CHECK: usize = 18;
 
 #[repr(C, align(16))]
 struct Stack<const SIZE: usize>([u8; SIZE]);
@@ -80,13 +82,22 @@ const SEGMENTS: [u64; 7] =
 /// Makes a fault during boot end in a panic, rather than in a reset of the whole node.
 pub(crate) fn catch_faults() {
     static BOOT_SEGMENTS: [u64; 7] = SEGMENTS;
-    load_tables(&TablePointer::to(&BOOT_SEGMENTS));
+    static BOOT_LOCAL: &Cpu = &cpu::BOOTING;
+    static GATES: Once<Gates> = Once::new();
+
+    // There is no task state yet, and so no other stack to switch to.
+    load_tables(
+        &TablePointer::to(&BOOT_SEGMENTS),
+        GATES.call_once(|| core::array::from_fn(|vector| gate(vector, 0))),
+    );
+    // SAFETY: until `start_core`, only the first field of a `Local` is read.
+    unsafe { write_msr(GS_BASE, &raw const BOOT_LOCAL as u64) };
 }
 
-fn load_tables(descriptors: &TablePointer) {
-    static GATES: Once<[[u64; 2]; 256]> = Once::new();
+type Gates = [[u64; 2]; 256];
 
-    let gates = TablePointer::to(GATES.call_once(|| core::array::from_fn(gate)));
+fn load_tables(descriptors: &TablePointer, gates: &'static Gates) {
+    let gates = TablePointer::to(gates);
     // SAFETY: both tables live for ever, and describe the flat segments that are in use.
     unsafe {
         asm!(
@@ -94,21 +105,27 @@ fn load_tables(descriptors: &TablePointer) {
             "push {code}", "lea {scratch}, [rip + 2f]", "push {scratch}", "retfq", "2:",
             "mov ss, {data:e}", "mov ds, {null:e}", "mov es, {null:e}", "mov fs, {null:e}", "mov gs, {null:e}",
             "lidt [{gates}]",
+            // INIT leaves a local table at address 0.
+            "lldt {null:x}",
             descriptors = in(reg) descriptors, gates = in(reg) &gates, scratch = out(reg) _,
             code = const KERNEL_CODE, data = in(reg) u32::from(KERNEL_DATA), null = in(reg) 0,
         );
     }
 }
 
-fn gate(vector: usize) -> [u64; 2] {
-    const BREAKPOINT: usize = 3;
-    const OVERFLOW: usize = 4;
-
-    let stack: u64 = match vector {
+/// The stack of the task state that a vector uses, or 0 for the usual one.
+fn stack_for(vector: usize) -> u64 {
+    match vector {
         NMI => 1,
         DOUBLE_FAULT | MACHINE_CHECK => 2,
         _ => 0,
-    };
+    }
+}
+
+fn gate(vector: usize, stack: u64) -> [u64; 2] {
+    const BREAKPOINT: usize = 3;
+    const OVERFLOW: usize = 4;
+
     let privilege: u64 = if matches!(vector, BREAKPOINT | OVERFLOW) { 3 } else { 0 };
     let handler = trap::handler(vector);
     let interrupt_gate = 0x8e | privilege << 5;
@@ -117,6 +134,8 @@ fn gate(vector: usize) -> [u64; 2] {
 }
 
 pub(crate) fn start_core(cpu: &'static Cpu) {
+    static GATES: Once<Gates> = Once::new();
+
     let local = Box::leak(Box::new(Local {
         cpu,
         scratch: 0,
@@ -142,12 +161,15 @@ pub(crate) fn start_core(cpu: &'static Cpu) {
     local.descriptors[..SEGMENTS.len()].copy_from_slice(&SEGMENTS);
     local.descriptors[8] = limit | (base & 0xff_ffff) << 16 | 0x89 << 40 | (base >> 24 & 0xff) << 56;
     local.descriptors[9] = base >> 32;
-    load_tables(&TablePointer::to(&local.descriptors));
-    // SAFETY: the descriptor is valid, and `local` lives for ever.
-    unsafe {
-        asm!("ltr {:x}", in(reg) TASK_STATE);
-        write_msr(GS_BASE, core::ptr::from_mut(local) as u64);
-    }
+    let descriptors = TablePointer::to(&local.descriptors);
+    // SAFETY: the table has the segments in use and a valid task state, which the gates below need.
+    unsafe { asm!("lgdt [{}]", "ltr {:x}", in(reg) &descriptors, in(reg) TASK_STATE) };
+    load_tables(
+        &descriptors,
+        GATES.call_once(|| core::array::from_fn(|vector| gate(vector, stack_for(vector)))),
+    );
+    // SAFETY: `local` lives for ever.
+    unsafe { write_msr(GS_BASE, core::ptr::from_mut(local) as u64) };
     enable_features(cpu.index);
     extended::start();
     apic::start();
@@ -161,6 +183,7 @@ fn enable_features(core: usize) {
     /// Trap, interrupt, direction, nested task, alignment check.
     const FLAGS_CLEARED_ON_ENTRY: u64 = 0x4_4700;
     const SYSCALL_ENABLE: u64 = 1;
+    const SPLIT_LOCK_FAULTS: u64 = 1 << 29;
 
     let structured = __cpuid_count(7, 0);
     let has = |word: u32, bit: u32| word >> bit & 1 == 1;
@@ -181,5 +204,10 @@ fn enable_features(core: usize) {
         write_msr(SYSENTER_CS, 0);
         // The vDSO's `getcpu` reads this.
         write_msr(TSC_AUX, core as u64);
+        // Linux leaves these traps on, but lets a program live that sets one off.
+        write_msr(DEBUG_CONTROL, 0);
+        if link::control().platform_flags & PLATFORM_SPLIT_LOCK != 0 {
+            write_msr(MEMORY_CONTROL, read_msr(MEMORY_CONTROL) & !SPLIT_LOCK_FAULTS);
+        }
     }
 }

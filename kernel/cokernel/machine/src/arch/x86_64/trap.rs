@@ -4,8 +4,8 @@ use core::arch::global_asm;
 use core::mem::offset_of;
 
 use super::context::{Context, Registers};
-use super::registers::fault_address;
-use super::setup::{Local, USER_CODE, USER_DATA};
+use super::registers::{MACHINE_CHECK_STATUS, fault_address, write_msr};
+use super::setup::{Local, MACHINE_CHECK, USER_CODE, USER_DATA};
 use super::{apic, extended};
 use crate::memory::Access;
 use crate::user::Trap;
@@ -111,17 +111,28 @@ fn exception(context: &mut Context, vector: u32) -> Trap {
         }
         16 | 19 => (SIGFPE, extended::floating_point_code(vector == 19), here),
         17 => (SIGBUS, 1, 0),
-        8 | 18 => panic!("machine check or double fault (vector {vector}) in a program at {here:#x}"),
+        8 | 18 => fail(vector.into(), format_args!("in a program at {here:#x}")),
         _ => (SIGSEGV, SI_KERNEL, 0),
     };
     Trap::Exception { signal, code, address }
 }
 
+fn fail(vector: u64, place: core::fmt::Arguments) -> ! {
+    if vector == MACHINE_CHECK as u64 {
+        // SAFETY: the register exists. While it says that one is in progress, the next shuts the node down.
+        unsafe { write_msr(MACHINE_CHECK_STATUS, 0) };
+    }
+    panic!("exception {vector} {place}")
+}
+
 extern "C" fn kernel_trap(&[vector, error_code, rip, _, _, rsp]: &[u64; 6]) {
     if vector < FIRST_INTERRUPT.into() {
         let address = fault_address();
-        panic!(
-            "exception {vector} in the kernel at {rip:#x} (error {error_code:#x}, address {address:#x}, stack {rsp:#x})"
+        fail(
+            vector,
+            format_args!(
+                "in the kernel at {rip:#x} (error {error_code:#x}, address {address:#x}, stack {rsp:#x})"
+            ),
         );
     }
     acknowledge(vector);
