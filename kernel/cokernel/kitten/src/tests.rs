@@ -96,12 +96,12 @@ fn a_signal_interrupts_a_delegated_call_which_is_repeated_only_with_sa_restart()
 #[test]
 fn a_signal_without_a_handler_kills_unless_it_is_blocked() {
     let mut linux = machine();
-    let (mut caller, _memory) = program(&linux);
+    let (caller, _memory) = program(&linux);
     caller.thread.set_mask(bit(SIGTERM));
     caller.process().send(Info::from_kernel(SIGTERM)).unwrap();
     assert!(!caller.thread.has_work());
     caller.thread.set_mask(0);
-    linux.run(caller.take_signals());
+    linux.run(caller.live());
     assert_eq!(linux.take(UP_EXIT), [[0, SIGTERM.into(), 0, 0, 0, 0]]);
 }
 

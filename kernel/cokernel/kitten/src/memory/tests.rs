@@ -174,3 +174,47 @@ fn sparse_use_of_a_huge_mapping_fits_and_dense_use_is_killed() {
     assert!(filled * PAGE_SIZE > usage().total - (8 << 20));
     assert!(caller.process().is_ending() && linux.take(UP_OUT_OF_MEMORY).len() == 1);
 }
+
+#[test]
+fn a_fork_shares_pages_until_a_write_but_never_one_that_linux_has() {
+    let mut linux = machine();
+    let mut caller = linux.process();
+    let (plain, lent) = (BASE, BASE + LARGE_PAGE_SIZE);
+    map(&mut linux, &mut caller, BASE, 2 * LARGE_PAGE_SIZE, READ_WRITE);
+    [plain, lent].into_iter().for_each(|address| linux.run(caller.space.write(address, 1_u8)).unwrap());
+    let [_, frame, ..] = borrow(&mut linux, &caller, lent, true);
+
+    let before = usage().available;
+    let (parent, child) = (caller.space.clone(), linux.run(caller.space.fork()).unwrap());
+    assert!(before - usage().available < LARGE_PAGE_SIZE / 8);
+    linux.machine.write_physical(frame, &[2]);
+    linux.run(child.write(plain, 3_u8)).unwrap();
+    let seen = [(&parent, plain), (&parent, lent), (&child, plain), (&child, lent)];
+    assert_eq!(seen.map(|(space, address)| linux.run(space.read::<u8>(address)).unwrap()), [1, 2, 3, 1]);
+}
+
+#[test]
+fn a_page_that_linux_withdraws_before_it_is_mapped_is_borrowed_again() {
+    #[repr(align(4096))]
+    struct Page([u8; PAGE_SIZE as usize]);
+
+    let mut linux = machine();
+    let caller = linux.process();
+    let backing = Some(Backing::new(Object::of_linux(PAGE_SIZE), BASE, 0, true));
+    let region = Region { backing, ..Region::anonymous(Access::READ) };
+    caller.space.lock().map(Place::Exactly(BASE), PAGE_SIZE, |_| region).unwrap();
+    let pages = [1, 2].map(|byte| Box::new(Page([byte; _])));
+
+    let mut reading = std::pin::pin!(caller.space.read::<u8>(BASE));
+    for (token, page) in (1..).zip(&pages) {
+        assert!(linux.poll(reading.as_mut()).is_pending());
+        let request = linux.received.pop().filter(|message| u64::from(message.kind) == UP_BORROW).unwrap();
+        linux.reply(&request, page.0.as_ptr() as u64);
+        if token == 1 {
+            let withdrawal = host::message(DOWN_WITHDRAW, [BASE, BASE + PAGE_SIZE]);
+            linux.machine.send(Message { process: caller.process().id, token, ..withdrawal });
+        }
+        linux.settle();
+    }
+    assert_eq!(linux.poll(reading), std::task::Poll::Ready(Ok(2)));
+}
