@@ -2,7 +2,7 @@
 /*
  * Shared mappings of files, for which the enclave borrows Linux's own pages.
  *
- * The proxy has the real mapping, at the program's address, and the enclave follows its page table
+ * The proxy has the real mapping, and the enclave follows its page table
  * as a second MMU would. Before Linux unmaps or write-protects a page there, for writeback or
  * truncation say, the co-kernel gives it back. Each borrowed page also holds a reference, so that
  * Linux never reuses one on the word of a co-kernel that does not answer.
@@ -168,7 +168,7 @@ static void withdraw(struct skerry_process *process, u64 start, u64 end)
 	struct page *page;
 
 	if (!xa_find(&process->borrowed.pages, &index, last, XA_PRESENT) ||
-	    !ask_back(process, PFN_PHYS(index), min(PFN_PHYS(last + 1), SKERRY_USER_END)))
+	    !ask_back(process, PFN_PHYS(index), PFN_PHYS(last + 1)))
 		return;
 	guard(mutex)(&process->borrowed.mutex);
 	xa_for_each_range(&process->borrowed.pages, index, page, PHYS_PFN(start), last) {
@@ -216,7 +216,7 @@ void skerry_borrow_exit(struct skerry_process *process)
 	/* Waits for a loan that began before the end. */
 	mutex_lock(&process->borrowed.mutex);
 	mutex_unlock(&process->borrowed.mutex);
-	withdraw(process, 0, SKERRY_USER_END);
+	withdraw(process, 0, TASK_SIZE_MAX);
 	if (xa_empty(&process->borrowed.pages))
 		return;
 	/* A core that is lost may still write to them, so they are never given back then. */

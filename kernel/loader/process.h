@@ -129,7 +129,7 @@ void skerry_mirror_fail_faults_locked(struct skerry_process *process);
 /* protect.c */
 void skerry_protect_init(struct skerry_process *process);
 void skerry_protect_exit(struct skerry_process *process);
-void skerry_protect(struct skerry_process *process, u64 start, u64 end, bool writable);
+void skerry_protect(struct skerry_process *process, u64 start, u64 end, int protection);
 void skerry_protect_apply(struct skerry_process *process);
 void skerry_protect_wait(struct skerry_process *process, u32 backlog);
 

@@ -25,14 +25,19 @@ struct change {
 	struct list_head link;
 	u64 start;
 	u64 end;
-	bool writable;
+	/* PROT_NONE unmaps. */
+	int protection;
 };
 
 static void apply(struct skerry_process *process, const struct change *change)
 {
-	unsigned long result = vm_mmap(process->file, change->start, change->end - change->start,
-				       PROT_READ | (change->writable ? PROT_WRITE : 0),
-				       MAP_SHARED | MAP_FIXED, change->start);
+	unsigned long result, size = change->end - change->start;
+
+	if (change->protection == PROT_NONE)
+		result = vm_munmap(change->start, size);
+	else
+		result = vm_mmap(process->file, change->start, size, change->protection,
+				 MAP_SHARED | MAP_FIXED, change->start);
 
 	guard(spinlock_irq)(&process->enclave->lock);
 	WRITE_ONCE(process->protect.count, process->protect.count - 1);
@@ -112,7 +117,7 @@ static bool enqueue_locked(struct skerry_process *process, struct change *change
 		return false;
 	/* A program that flips one range back and forth costs Linux nothing. */
 	if (!list_empty(changes) && last->start == change->start && last->end == change->end) {
-		last->writable = change->writable;
+		last->protection = change->protection;
 		return false;
 	}
 	if (process->protect.count >= FATAL_BACKLOG) {
@@ -127,7 +132,7 @@ static bool enqueue_locked(struct skerry_process *process, struct change *change
 	return true;
 }
 
-void skerry_protect(struct skerry_process *process, u64 start, u64 end, bool writable)
+void skerry_protect(struct skerry_process *process, u64 start, u64 end, int protection)
 {
 	struct change *change;
 	u32 count;
@@ -136,7 +141,7 @@ void skerry_protect(struct skerry_process *process, u64 start, u64 end, bool wri
 	if (start >= end)
 		return;
 	change = kmalloc(sizeof(*change), GFP_KERNEL | __GFP_NOFAIL);
-	*change = (struct change) { .start = start, .end = end, .writable = writable };
+	*change = (struct change) { .start = start, .end = end, .protection = protection };
 
 	scoped_guard(spinlock_irq, &process->enclave->lock) {
 		if (!enqueue_locked(process, change)) {

@@ -11,6 +11,7 @@
  */
 
 #include <linux/file.h>
+#include <linux/mman.h>
 #include <linux/sched/signal.h>
 
 #include "process.h"
@@ -45,7 +46,9 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	case SKERRY_UP_COUNT_PINNED:
 		return args[1] <= PTRS_PER_PTE && is_frames(enclave, args[0], args[1]);
 	case SKERRY_UP_BORROW:
-		return skerry_is_user_range(args[0], args[0] + PAGE_SIZE);
+		return PAGE_ALIGNED(args[0]) && args[0] < TASK_SIZE_MAX;
+	case SKERRY_UP_UNMAP:
+		return PAGE_ALIGNED(args[0] | args[1]) && args[0] < args[1];
 	case SKERRY_UP_READ_FILE:
 		return args[2] <= SKERRY_BLOCK_SIZE &&
 		       skerry_grant_contains(&enclave->grant, args[3], args[2]);
@@ -166,7 +169,8 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 static bool needs_to_sleep(const struct skerry_message *message)
 {
 	return message->kind == SKERRY_UP_REVOKE || message->kind == SKERRY_UP_PROTECT ||
-	       message->kind == SKERRY_UP_RECALL || message->kind == SKERRY_UP_CLOSE_FILE;
+	       message->kind == SKERRY_UP_RECALL || message->kind == SKERRY_UP_CLOSE_FILE ||
+	       message->kind == SKERRY_UP_UNMAP;
 }
 
 /* Handles and consumes a message that needs no sleep. Returns false if memory is short. */
@@ -210,8 +214,11 @@ static void change_mirror(struct skerry_enclave *enclave, const struct skerry_me
 	}
 	if (message->kind == SKERRY_UP_REVOKE)
 		skerry_mirror_revoke(process, message->args[0], message->args[1]);
+	else if (message->kind == SKERRY_UP_UNMAP)
+		skerry_protect(process, message->args[0], message->args[1], PROT_NONE);
 	else
-		skerry_protect(process, message->args[0], message->args[1], message->args[2] == 1);
+		skerry_protect(process, message->args[0], message->args[1],
+			       PROT_READ | (message->args[2] == 1 ? PROT_WRITE : 0));
 	fput(process->file);
 }
 

@@ -124,6 +124,10 @@ const UpBorrow = 0x17
 // `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
 const UpNameFile = 0x18
 
+// Unmap the addresses from `args[0]` up to `args[1]`, which lie outside the mirror, in the proxy
+// of `process`. It is ordered as `UP_PROTECT` is.
+const UpUnmap = 0x19
+
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 

@@ -163,14 +163,6 @@ func (s *service) Update(ctx context.Context, r *task.UpdateTaskRequest) (*empty
 	return s.runcService.Update(ctx, r)
 }
 
-// Pause refuses an enclave: freezing the proxy would leave the program running.
-func (s *service) Pause(ctx context.Context, r *task.PauseRequest) (*emptypb.Empty, error) {
-	if s.container(r.ID) != nil {
-		return nil, unsupported("pause", "stop the container instead")
-	}
-	return s.runcService.Pause(ctx, r)
-}
-
 // Checkpoint refuses an enclave: CRIU would save the proxy without the program.
 func (s *service) Checkpoint(ctx context.Context, r *task.CheckpointTaskRequest) (*emptypb.Empty, error) {
 	if s.container(r.ID) != nil {

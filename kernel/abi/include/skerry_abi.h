@@ -95,6 +95,9 @@
 // Request for a twin: write the device, the inode and the path of file `args[0]`, as a line of
 // `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
 #define SKERRY_UP_NAME_FILE 0x18UL
+// Unmap the addresses from `args[0]` up to `args[1]`, which lie outside the mirror, in the proxy
+// of `process`. It is ordered as `UP_PROTECT` is.
+#define SKERRY_UP_UNMAP 0x19UL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.

@@ -96,6 +96,9 @@ abi! {
         /// Request for a twin: write the device, the inode and the path of file `args[0]`, as a line of
         /// `/proc/PID/maps` has them, to the page at `args[1]` in the mirror. The result is the length.
         UP_NAME_FILE = 24;
+        /// Unmap the addresses from `args[0]` up to `args[1]`, which lie outside the mirror, in the proxy
+        /// of `process`. It is ordered as `UP_PROTECT` is.
+        UP_UNMAP = 25;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;

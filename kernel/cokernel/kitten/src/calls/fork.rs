@@ -50,11 +50,12 @@ pub async fn plain(caller: &Caller, borrows_memory: bool) -> Result {
     fork(
         caller,
         CloneArguments { flags: flags.into(), stack: 0, parent_tid: 0, child_tid: 0, thread_pointer: 0 },
+        0,
     )
     .await
 }
 
-pub async fn fork(caller: &Caller, arguments: CloneArguments) -> Result {
+pub async fn fork(caller: &Caller, arguments: CloneArguments, pidfd: u64) -> Result {
     let CloneArguments { flags, parent_tid, child_tid, .. } = arguments;
     let has = move |flag: u32| flags & u64::from(flag) != 0;
     if flags & !(u64::from(FOR_LINUX) | LOCAL) != 0 {
@@ -91,7 +92,7 @@ pub async fn fork(caller: &Caller, arguments: CloneArguments) -> Result {
         parent.wake();
     };
 
-    let pid = caller.beget(UP_FORK, [flags & u64::from(FOR_LINUX), parent_tid], Box::new(delivery)).await?;
+    let pid = caller.beget(UP_FORK, [flags & u64::from(FOR_LINUX), pidfd], Box::new(delivery)).await?;
     if has(CLONE_PARENT_SETTID) {
         let _ = caller.space.write(parent_tid, pid as u32).await;
     }

@@ -112,7 +112,7 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         wait4 => Box::pin(usage::wait(caller, args)).await,
         waitid => Box::pin(usage::wait_for_id(caller, args)).await,
 
-        clone => Box::pin(threads::clone(caller, arch::clone_arguments(args))).await,
+        clone => Box::pin(threads::clone(caller, arch::clone_arguments(args), None)).await,
         clone3 => Box::pin(threads::clone3(caller, a, b)).await,
         exit => threads::exit(caller, a),
         exit_group => threads::exit_group(caller, a),
@@ -149,8 +149,8 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         sched_setparam => scheduling::set_policy(caller, a, scheduling::NORMAL, b).await,
         sched_get_priority_min => scheduling::priorities(a).map(|range| *range.start()),
         sched_get_priority_max => scheduling::priorities(a).map(|range| *range.end()),
-        sched_getattr => scheduling::get_attributes(caller, args).await,
-        sched_setattr => scheduling::set_attributes(caller, a, b, c).await,
+        sched_getattr => Box::pin(scheduling::get_attributes(caller, args)).await,
+        sched_setattr => Box::pin(scheduling::set_attributes(caller, a, b, c)).await,
         sched_rr_get_interval => scheduling::get_slice(caller, a, b).await,
 
         rt_sigaction => Box::pin(signals::action(caller, a, b, c, d)).await,

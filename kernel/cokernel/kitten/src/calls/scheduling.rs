@@ -3,12 +3,13 @@
 use alloc::sync::Arc;
 use core::ops::RangeInclusive;
 
-use linux_raw_sys::general::{SCHED_BATCH, SCHED_DEADLINE, SCHED_FIFO, SCHED_IDLE, SCHED_NORMAL, SCHED_RR};
+use linux_raw_sys::general::*;
 use skerry_machine::cpu;
 use zerocopy::IntoBytes;
 
 use crate::caller::Caller;
 use crate::errno::{EINVAL, EPERM, Result, require};
+use crate::host::linux;
 use crate::process;
 use crate::sched::{self, CoreSet, SLICE_NANOSECONDS};
 use crate::thread::Thread;
@@ -92,14 +93,18 @@ pub async fn get_attributes(caller: &Caller, [id, address, size, flags, ..]: sup
     thread(caller, id)?;
     let mut attributes = Attributes::default();
     attributes[0] = size_of::<Attributes>() as u32;
+    // Linux keeps the niceness, and answers with its distance from 20.
+    attributes[4] = 20_u32.wrapping_sub(linux!(caller, getpriority, PRIO_PROCESS, id).await? as u32);
     caller.space.write(address, attributes).await.map(|()| 0)
 }
 
-pub async fn set_attributes(caller: &Caller, id: u64, address: u64, flags: u64) -> Result {
+pub async fn set_attributes(caller: &mut Caller, id: u64, address: u64, flags: u64) -> Result {
     require(flags as u32 == 0, EINVAL)?;
     let [_, policy, _, _, niceness, priority, ..]: Attributes =
         caller.space.read_optional(address).await?.ok_or(EINVAL)?;
     thread(caller, id)?;
     require(priorities(policy.into())?.contains(&priority.into()), EINVAL)?;
-    require(policy == SCHED_NORMAL && niceness == 0, EPERM).map(|()| 0)
+    require(policy == SCHED_NORMAL, EPERM)?;
+    caller.leave_lineage().await;
+    linux!(caller, setpriority, PRIO_PROCESS, id, niceness).await.or(Err(EPERM))
 }

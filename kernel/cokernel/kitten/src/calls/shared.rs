@@ -1,6 +1,7 @@
 //! Shared mappings of files and System V memory. Linux makes each in the proxy, at the same address.
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::{MAP_FIXED, MAP_FIXED_NOREPLACE, MREMAP_FIXED, MREMAP_MAYMOVE};
 
@@ -24,10 +25,26 @@ pub async fn map_in_proxy(
     range: Range<u64>,
     [_, _, protection, flags, descriptor, offset]: Args,
 ) -> Result {
-    let flags = flags & !u64::from(MAP_FIXED_NOREPLACE) | u64::from(MAP_FIXED);
-    let mapped =
-        linux!(caller, mmap, range.start, range.end - range.start, protection, flags, descriptor, offset)
-            .await;
+    let (length, flags) = (range.end - range.start, flags & !u64::from(MAP_FIXED | MAP_FIXED_NOREPLACE));
+    let mut mapped = linux!(
+        caller,
+        mmap,
+        range.start,
+        length,
+        protection,
+        flags | u64::from(MAP_FIXED),
+        descriptor,
+        offset
+    )
+    .await;
+    // Some files, such as io_uring's, insist on choosing the address. Linux then cannot follow pointers there.
+    if mapped == Err(EINVAL) {
+        mapped = linux!(caller, mmap, 0, length, protection, flags, descriptor, offset).await;
+        let backing = caller.space.lock().region_holding(&range)?.backing;
+        if let (Ok(address), Some(backing)) = (mapped, backing) {
+            backing.object.displacement.store(address.saturating_sub(range.start), Relaxed);
+        }
+    }
     keep_if(caller, range, mapped)
 }
 

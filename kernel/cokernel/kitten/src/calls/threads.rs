@@ -26,11 +26,14 @@ const OPTIONAL: u32 = CLONE_SYSVSEM
     | CSIGNAL;
 const ROBUST_LIST_HEAD_SIZE: u64 = 24;
 
-pub async fn clone(caller: &Caller, arguments: CloneArguments) -> Result {
+/// `pidfd` is where a new process's descriptor goes, if it has a place of its own.
+pub async fn clone(caller: &Caller, arguments: CloneArguments, pidfd: Option<u64>) -> Result {
     let has = |flag: u32| arguments.flags & u64::from(flag) != 0;
     require((has(CLONE_SIGHAND) || !has(CLONE_THREAD)) && (has(CLONE_VM) || !has(CLONE_SIGHAND)), EINVAL)?;
     if !has(CLONE_THREAD) {
-        return super::fork::fork(caller, arguments).await;
+        require(pidfd.is_some() || !has(CLONE_PIDFD) || !has(CLONE_PARENT_SETTID), EINVAL)?;
+        let pidfd = pidfd.unwrap_or(arguments.parent_tid);
+        return super::fork::fork(caller, arguments, pidfd).await;
     }
     if arguments.flags & !u64::from(OPTIONAL) != SHARED.into() {
         return Err(lacking(
@@ -100,12 +103,8 @@ pub async fn clone3(caller: &Caller, address: u64, size: u64) -> Result {
         EINVAL,
     )?;
     require(chosen_ids == 0, EPERM)?;
-    let wants_pidfd = flags & u64::from(CLONE_PIDFD) != 0;
-    // `clone` has one place for both.
-    require(!wants_pidfd || flags & u64::from(CLONE_PARENT_SETTID) == 0, EINVAL)?;
-    let (stack, parent_tid) = (stack.wrapping_add(stack_size), if wants_pidfd { pidfd } else { parent_tid });
-    clone(caller, CloneArguments { flags: flags | exit_signal, stack, parent_tid, child_tid, thread_pointer })
-        .await
+    let (flags, stack) = (flags | exit_signal, stack.wrapping_add(stack_size));
+    clone(caller, CloneArguments { flags, stack, parent_tid, child_tid, thread_pointer }, Some(pidfd)).await
 }
 
 pub fn exit(caller: &mut Caller, code: u64) -> Result {

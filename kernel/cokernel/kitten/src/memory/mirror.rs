@@ -8,7 +8,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use skerry_abi::message::{Message, UP_LEND, UP_PROTECT, UP_REVOKE};
+use skerry_abi::message::{Message, UP_LEND, UP_PROTECT, UP_REVOKE, UP_UNMAP};
 use skerry_abi::{USER_END, USER_START};
 use skerry_machine::memory::LARGE_PAGE_SIZE;
 
@@ -38,7 +38,9 @@ impl Mirror {
 
     /// Maps `range` anew, around the proxy's own shared mappings.
     fn protect(&self, range: Range<u64>, writable: bool, regions: &Regions) {
-        let kept = regions.overlapping(range.clone()).filter(|(_, region)| region.is_borrowed());
+        let kept = regions
+            .overlapping(range.clone())
+            .filter(|(kept, region)| region.is_borrowed() && region.in_proxy(kept.clone()) == *kept);
         let mut start = range.start;
         for kept in kept.map(|(kept, _)| kept).chain(core::iter::once(range.end..range.end)) {
             if start < kept.start {
@@ -88,8 +90,11 @@ impl Space {
             .for_each(|mirror| mirror.cuts = usize::MAX);
     }
 
-    /// Puts the mirror in place of a shared mapping of the proxy's, which unmaps that.
+    /// Unmaps a shared mapping of the proxy's, and puts the mirror in its place if it lay there.
     pub(super) fn restore_mirrors(&mut self, range: Range<u64>) {
+        if range.start >= USER_END {
+            return self.mirrors.iter().for_each(|mirror| mirror.tell(UP_UNMAP, [range.start, range.end]));
+        }
         for mirror in &mut self.mirrors {
             let mut start = range.start;
             while start < range.end {

@@ -4,6 +4,7 @@ use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::AtomicU64;
 
 use skerry_abi::message::{UP_CLOSE_FILE, UP_READ_FILE};
 use skerry_machine::SpinLock;
@@ -28,17 +29,23 @@ pub struct Object {
     pub source: Source,
     /// In bytes. A file may have grown since.
     pub size: u64,
+    /// How far above the program's mapping the proxy's lies, for `Source::Linux`. Nearly always 0.
+    pub displacement: AtomicU64,
     /// Runs of frames, by their first page in the object.
     runs: SpinLock<BTreeMap<u64, Frames>>,
 }
 
 impl Object {
+    fn new(source: Source, size: u64, runs: BTreeMap<u64, Frames>) -> Arc<Self> {
+        Arc::new(Self { source, size, displacement: AtomicU64::new(0), runs: SpinLock::new(runs) })
+    }
+
     pub fn anonymous(size: u64) -> Arc<Self> {
-        Arc::new(Self { source: Source::Zeros, size, runs: SpinLock::default() })
+        Self::new(Source::Zeros, size, BTreeMap::new())
     }
 
     pub fn of_linux(size: u64) -> Arc<Self> {
-        Arc::new(Self { source: Source::Linux, size, runs: SpinLock::default() })
+        Self::new(Source::Linux, size, BTreeMap::new())
     }
 
     pub fn handle(&self) -> Option<u64> {
@@ -52,8 +59,8 @@ impl Object {
             pages += frames.pages() as u64;
             (pages - frames.pages() as u64, frames)
         });
-        let runs = SpinLock::new(runs.collect());
-        Arc::new(Self { source: Source::Zeros, size: pages * PAGE_SIZE, runs })
+        let runs = runs.collect();
+        Self::new(Source::Zeros, pages * PAGE_SIZE, runs)
     }
 
     /// The cache of a file. It takes over one open of the handle.
@@ -63,7 +70,7 @@ impl Object {
             host::tell(host::message(UP_CLOSE_FILE, [handle]));
             return object;
         }
-        let object = Arc::new(Self { source: Source::File(handle), size, runs: SpinLock::default() });
+        let object = Self::new(Source::File(handle), size, BTreeMap::new());
         files.insert(handle, Arc::downgrade(&object));
         object
     }

@@ -3,6 +3,7 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use skerry_abi::{USER_END, USER_START};
 use skerry_machine::memory::Leaf;
@@ -111,6 +112,12 @@ impl Region {
     /// Whether the proxy has the real mapping, and its pages are Linux's.
     pub fn is_borrowed(&self) -> bool {
         self.backing.as_ref().is_some_and(|backing| backing.object.source == Source::Linux)
+    }
+
+    /// Where the proxy has the addresses `range` of a borrowed region.
+    pub fn in_proxy(&self, range: Range<u64>) -> Range<u64> {
+        let distance = self.backing.as_ref().map_or(0, |backing| backing.object.displacement.load(Relaxed));
+        range.start + distance..range.end + distance
     }
 
     pub fn is_writable(&self) -> bool {
