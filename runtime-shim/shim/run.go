@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"flag"
 	"io"
+	"net"
 	"os"
+	"path/filepath"
 	"strings"
 
 	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
@@ -19,6 +21,7 @@ import (
 	"github.com/containerd/plugin"
 	"github.com/containerd/plugin/registry"
 
+	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/pool"
 )
@@ -64,22 +67,25 @@ func (m portableManager) Start(ctx context.Context, params *bootstrap.BootstrapP
 		params.InstanceID = flag.Lookup("id").Value.String()
 		params.ContainerdGrpcAddress = flag.Lookup("address").Value.String()
 	}
-	result, err := m.Shim.Start(ctx, params)
-	if err != nil {
-		return nil, err
+	address := sandboxShim(flag.Lookup("namespace").Value.String())
+	if address == "" {
+		result, err := m.Shim.Start(ctx, params)
+		if err != nil {
+			return nil, err
+		}
+		address = result.Address
 	}
 	// Our caller prints the result as protobuf, which only 2.3 reads. An empty one prints as nothing.
-	answer := map[string]any{"version": 2, "address": result.Address, "protocol": result.Protocol}
+	answer := map[string]any{"version": 2, "address": address, "protocol": "ttrpc"}
 	return &bootstrap.BootstrapResult{}, json.NewEncoder(os.Stdout).Encode(answer)
 }
 
 // Stop cleans up after a shim that has died. Its enclaves ended when Linux closed its descriptors,
 // and runc's manager removes all else but the shim's socket.
 func (m portableManager) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
-	var started struct{ Address string }
-	if data, err := os.ReadFile("bootstrap.json"); err == nil && json.Unmarshal(data, &started) == nil && !shim.CanConnect(started.Address) {
+	if address := shimAddress("."); address != "" && !listens(address) {
 		// The socket is gone already if the shim ended by itself.
-		_ = shim.RemoveSocket(started.Address)
+		_ = shim.RemoveSocket(address)
 	}
 	return m.Shim.Stop(ctx, id)
 }
@@ -87,4 +93,36 @@ func (m portableManager) Stop(ctx context.Context, id string) (shim.StopStatus, 
 // Info ignores the runtime options, which runc's manager rejects unless they are of its own type.
 func (m portableManager) Info(ctx context.Context, _ io.Reader) (*types.RuntimeInfo, error) {
 	return m.Shim.Info(ctx, strings.NewReader(""))
+}
+
+// sandboxShim returns the address of the shim that runs the pod of the container in this directory, if
+// there is one. runc's manager gives that shim 100 ms to answer, and on a busy node starts a second.
+func sandboxShim(namespace string) string {
+	b, err := bundle.Load(".")
+	if err != nil {
+		return ""
+	}
+	cri, inPod := b.CRI(namespace)
+	if !inPod || cri.IsSandbox || !filepath.IsLocal(cri.SandboxID) {
+		return ""
+	}
+	if address := shimAddress(filepath.Join("..", cri.SandboxID)); listens(address) {
+		return address
+	}
+	return ""
+}
+
+// shimAddress returns the address that containerd has noted in a bundle, or "".
+func shimAddress(dir string) string {
+	var started struct{ Address string }
+	if data, err := os.ReadFile(filepath.Join(dir, "bootstrap.json")); err != nil || json.Unmarshal(data, &started) != nil {
+		return ""
+	}
+	return started.Address
+}
+
+// listens needs no time limit: a Unix socket accepts or refuses at once.
+func listens(address string) bool {
+	connection, err := net.Dial("unix", strings.TrimPrefix(address, "unix://"))
+	return err == nil && connection.Close() == nil
 }
