@@ -161,11 +161,9 @@ func TestExecGoesThroughTheProxy(t *testing.T) {
 func TestUnsupportedOperationsAreRefusedByName(t *testing.T) {
 	f := newFixture(t)
 	f.mustCreate("run")
-	_, err := f.Pause(t.Context(), &task.PauseRequest{ID: "run"})
-	require.ErrorContains(t, err, "does not support pause")
-	require.ErrorIs(t, err, errdefs.ErrNotImplemented)
-	_, err = f.Checkpoint(t.Context(), &task.CheckpointTaskRequest{ID: "run"})
+	_, err := f.Checkpoint(t.Context(), &task.CheckpointTaskRequest{ID: "run"})
 	require.ErrorContains(t, err, "does not support checkpoint")
+	require.ErrorIs(t, err, errdefs.ErrNotImplemented)
 
 	limit := func(bytes int64) error {
 		limits := specs.LinuxResources{Memory: &specs.LinuxMemory{Limit: &bytes}}

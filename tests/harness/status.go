@@ -21,7 +21,7 @@ type Enclave struct {
 	Name                     string
 	Cores                    []int
 	MemoryBytes, KernelBytes int64
-	Counters                 struct{ DelegatedCalls int }
+	Counters                 struct{ DelegatedCalls, BusyNanoseconds int }
 }
 
 // Grant is what "probe grant" prints.
