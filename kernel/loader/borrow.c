@@ -8,9 +8,11 @@
  * Linux never reuses one on the word of a co-kernel that does not answer.
  */
 
+#include <linux/cred.h>
 #include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/io.h>
+#include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 
 #include "arch.h"
@@ -24,14 +26,21 @@ void skerry_borrow_init(struct skerry_process *process)
 	xa_init_flags(&process->borrowed.pages, XA_FLAGS_ACCOUNT);
 }
 
+/* Faults the page in as the file's opener would, so that its quotas and permissions hold. */
 static struct page *find_page(struct mm_struct *mm, u64 address, bool *writable)
 {
+	const struct cred *credentials;
+	struct vm_area_struct *vma;
 	struct page *page, *same;
-	long found;
+	long found = -EFAULT;
 
-	if (mmap_read_lock_killable(mm))
-		return ERR_PTR(-EINTR);
-	found = get_user_pages_remote(mm, address, 1, *writable ? FOLL_WRITE : 0, &page, NULL);
+	mmap_read_lock(mm);
+	vma = vma_lookup(mm, address);
+	if (vma && vma->vm_file) {
+		credentials = override_creds(vma->vm_file->f_cred);
+		found = get_user_pages_remote(mm, address, 1, *writable ? FOLL_WRITE : 0, &page, NULL);
+		revert_creds(credentials);
+	}
 	/* A read spares the next write its fault where Linux does so too, as on tmpfs. */
 	if (found == 1 && !*writable &&
 	    get_user_pages_remote(mm, address, 1, FOLL_WRITE | FOLL_NOFAULT, &same, NULL) == 1) {
@@ -75,6 +84,8 @@ static int lend(struct skerry_process *process, struct skerry_request *request)
 	struct page *page;
 
 	scoped_guard(mutex, &process->borrowed.mutex) {
+		if (READ_ONCE(process->ended))
+			return -ESRCH;
 		if (process->borrowed.in_progress)
 			return -EAGAIN;
 		invalidations = process->borrowed.invalidations;
@@ -97,39 +108,6 @@ static int lend(struct skerry_process *process, struct skerry_request *request)
 	return 0;
 }
 
-static void borrow_work(struct work_struct *work)
-{
-	struct skerry_request *request = container_of(work, typeof(*request), work);
-	struct skerry_process *process = request->process;
-	int attempts = 0, status = -ESRCH;
-
-	if (mmget_not_zero(process->mm)) {
-		/* The first attempt often fails by the invalidation that its own fault causes. */
-		while ((status = lend(process, request)) == -EAGAIN)
-			if (++attempts > 2)
-				schedule_timeout_idle(1);
-		mmput(process->mm);
-	}
-	if (status) {
-		guard(spinlock_irq)(&process->enclave->lock);
-		skerry_reply_locked(process->enclave, request, status, 0, 0);
-	}
-	fput(process->file);
-}
-
-/* Each request has its own work item: it needs mmap_lock, whose holder may be waiting for a reader. */
-void skerry_borrow_locked(struct skerry_enclave *enclave, struct skerry_request *request)
-{
-	request->process = skerry_process_find_locked(enclave, request->message.process);
-	if (!request->process) {
-		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
-		return;
-	}
-	get_file(request->process->file);
-	INIT_WORK(&request->work, borrow_work);
-	queue_work(skerry_slow_queue, &request->work);
-}
-
 /* Returns true once the co-kernel has unmapped the range, and false if the enclave has stopped. */
 static bool ask_back(struct skerry_process *process, u64 start, u64 end)
 {
@@ -144,14 +122,14 @@ static bool ask_back(struct skerry_process *process, u64 start, u64 end)
 
 	for (;; usleep_range(20, 100)) {
 		guard(spinlock_irq)(&enclave->lock);
-		if (time_after(jiffies, deadline))
-			skerry_crash_locked(enclave, "the co-kernel kept Linux's pages for over %d s",
-					    WITHDRAWAL_SECONDS);
 		if (enclave->stopped)
 			return false;
 		/* Pairs with the co-kernel's release, which follows its shootdown. */
 		if (sent && smp_load_acquire(&enclave->control->withdrawn) >= message.token)
 			return true;
+		if (time_after(jiffies, deadline))
+			skerry_crash_locked(enclave, "the co-kernel kept Linux's pages for over %d s",
+					    WITHDRAWAL_SECONDS);
 		if (!sent) {
 			message.token = enclave->last_withdrawal + 1;
 			message.core = skerry_idle_core_locked(enclave);
@@ -175,48 +153,108 @@ static void withdraw(struct skerry_process *process, u64 start, u64 end)
 		xa_erase(&process->borrowed.pages, index);
 		skerry_arch_page_unshare(&process->enclave->partition, page_to_phys(page));
 		put_page(page);
+		cond_resched();
 	}
 }
 
-int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
-				   const struct mmu_notifier_range *range)
+static void begin_invalidation(struct skerry_process *process, u64 start, u64 end)
 {
-	struct skerry_process *process = container_of(notifier, typeof(*process), notifier);
-
-	/* Only the OOM reaper cannot wait, and it leaves shared mappings alone. */
-	if (!mmu_notifier_range_blockable(range))
-		return 0;
 	scoped_guard(mutex, &process->borrowed.mutex) {
 		process->borrowed.in_progress++;
 		process->borrowed.invalidations++;
 	}
-	if (range->start < range->end)
-		withdraw(process, range->start, range->end);
+	/* Some ranges end at the last address of all, which cannot be rounded up. */
+	end = min(end, TASK_SIZE_MAX);
+	if (start < end)
+		withdraw(process, start, end);
+}
+
+static void end_invalidation(struct skerry_process *process)
+{
+	guard(mutex)(&process->borrowed.mutex);
+	process->borrowed.in_progress--;
+}
+
+/* Only the OOM reaper cannot wait, and it leaves shared mappings alone. */
+int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
+				   const struct mmu_notifier_range *range)
+{
+	if (mmu_notifier_range_blockable(range))
+		begin_invalidation(container_of(notifier, struct skerry_process, notifier),
+				   range->start, range->end);
 	return 0;
 }
 
 void skerry_borrow_invalidate_end(struct mmu_notifier *notifier,
 				  const struct mmu_notifier_range *range)
 {
-	struct skerry_process *process = container_of(notifier, typeof(*process), notifier);
-
-	if (!mmu_notifier_range_blockable(range))
-		return;
-	guard(mutex)(&process->borrowed.mutex);
-	process->borrowed.in_progress--;
+	if (mmu_notifier_range_blockable(range))
+		end_invalidation(container_of(notifier, struct skerry_process, notifier));
 }
 
-/* The process has ended, so it borrows nothing more. */
+static int lend_patiently(struct skerry_process *process, struct skerry_request *request)
+{
+	int attempts, status;
+
+	/* The first attempt often fails by the invalidation that its own fault causes. */
+	for (attempts = 1; (status = lend(process, request)) == -EAGAIN; attempts++)
+		if (attempts > 2)
+			schedule_timeout_idle(1);
+	return status;
+}
+
+void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *request)
+{
+	struct skerry_process *process = request->process;
+	struct mem_cgroup *memcg, *previous;
+	int status = -ESRCH;
+
+	if (mmget_not_zero(process->mm)) {
+		memcg = get_mem_cgroup_from_mm(process->mm);
+		previous = set_active_memcg(memcg);
+		status = lend_patiently(process, request);
+		if (status == -ENOSPC) {
+			/* The hardware can track no more of them, so the process starts afresh. */
+			begin_invalidation(process, 0, TASK_SIZE_MAX);
+			end_invalidation(process);
+			status = lend_patiently(process, request);
+		}
+		set_active_memcg(previous);
+		mem_cgroup_put(memcg);
+		mmput(process->mm);
+	}
+	if (status) {
+		guard(spinlock_irq)(&enclave->lock);
+		skerry_reply_locked(enclave, request, status, 0, 0);
+	}
+	fput(process->file);
+}
+
+void skerry_borrow_locked(struct skerry_enclave *enclave, struct skerry_request *request)
+{
+	request->process = skerry_process_find_locked(enclave, request->message.process);
+	if (!request->process) {
+		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
+		return;
+	}
+	get_file(request->process->file);
+	skerry_lane_add_locked(&enclave->borrows, request);
+}
+
+/* Takes everything back, and lends nothing again. */
+void skerry_borrow_end(struct skerry_process *process)
+{
+	begin_invalidation(process, 0, TASK_SIZE_MAX);
+}
+
+/* The process has ended. */
 void skerry_borrow_exit(struct skerry_process *process)
 {
 	struct page *page;
 	unsigned long index;
 	bool idle;
 
-	/* Waits for a loan that began before the end. */
-	mutex_lock(&process->borrowed.mutex);
-	mutex_unlock(&process->borrowed.mutex);
-	withdraw(process, 0, TASK_SIZE_MAX);
+	skerry_borrow_end(process);
 	if (xa_empty(&process->borrowed.pages))
 		return;
 	/* A core that is lost may still write to them, so they are never given back then. */

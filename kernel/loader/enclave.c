@@ -234,7 +234,8 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 	skerry_down_init(enclave);
 	skerry_recall_init(enclave);
 	skerry_files_init(enclave);
-	skerry_readers_init(enclave);
+	skerry_lane_init(&enclave->reads, enclave, skerry_read_serve);
+	skerry_lane_init(&enclave->borrows, enclave, skerry_borrow_serve);
 
 	memcpy(enclave->info.name, create->name, strnlen(create->name, SKERRY_NAME_SIZE - 1));
 	enclave->info.flags = create->flags;

@@ -20,7 +20,7 @@
 #include "pool.h"
 
 #define RECORD_LOG_SIZE (2 * SKERRY_LOG_SIZE)
-#define READERS 4
+#define LANE_WORKERS 4
 /* The most requests that an enclave can have unanswered. Twins may hold half of them. */
 #define MAX_REQUESTS (1 << 17)
 
@@ -46,8 +46,7 @@ struct skerry_request {
 	struct skerry_message message;
 	/* The file that the request names, held from the moment it left the ring. */
 	struct skerry_file *file;
-	/* For a request that a work item of its own serves. */
-	struct work_struct work;
+	/* Likewise the process that it borrows from. */
 	struct skerry_process *process;
 };
 
@@ -67,10 +66,17 @@ struct skerry_clock {
 	u64 monotonic;
 };
 
-struct skerry_reader {
-	struct work_struct work;
+/* Requests of one kind, and the few work items that serve them. Guarded by enclave->lock. */
+struct skerry_lane {
 	struct skerry_enclave *enclave;
-	bool busy;
+	/* May sleep, and must answer the request. */
+	void (*serve)(struct skerry_enclave *enclave, struct skerry_request *request);
+	struct list_head requests;
+	struct skerry_worker {
+		struct work_struct work;
+		struct skerry_lane *lane;
+		bool busy;
+	} workers[LANE_WORKERS];
 };
 
 struct skerry_enclave {
@@ -123,8 +129,9 @@ struct skerry_enclave {
 	/* Woken when the pending signals of a process change. */
 	wait_queue_head_t signal_wait;
 
-	struct list_head reads;
-	struct skerry_reader readers[READERS];
+	/* Apart, since a borrow needs mmap_lock, whose holder may be waiting for a read. */
+	struct skerry_lane reads;
+	struct skerry_lane borrows;
 
 	struct {
 		struct mutex mutex;
@@ -210,8 +217,13 @@ int skerry_file_close(struct skerry_enclave *enclave, u64 handle);
 struct skerry_file *skerry_file_get(struct skerry_enclave *enclave, u64 handle);
 void skerry_file_put(struct skerry_file *file);
 
+/* lane.c */
+void skerry_lane_init(struct skerry_lane *lane, struct skerry_enclave *enclave,
+		      void (*serve)(struct skerry_enclave *, struct skerry_request *));
+void skerry_lane_add_locked(struct skerry_lane *lane, struct skerry_request *request);
+
 /* reader.c */
-void skerry_readers_init(struct skerry_enclave *enclave);
+void skerry_read_serve(struct skerry_enclave *enclave, struct skerry_request *request);
 void skerry_read_locked(struct skerry_enclave *enclave, struct skerry_request *request);
 
 #endif

@@ -73,9 +73,11 @@ static void address_space_gone(struct mmu_notifier *notifier, struct mm_struct *
 {
 	struct skerry_process *process = container_of(notifier, typeof(*process), notifier);
 
-	guard(spinlock_irq)(&process->enclave->lock);
-	if (process->launched)
-		end_locked(process);
+	scoped_guard(spinlock_irq, &process->enclave->lock)
+		if (process->launched)
+			end_locked(process);
+	/* Linux unmaps everything next, without telling us again. */
+	skerry_borrow_end(process);
 }
 
 static const struct mmu_notifier_ops notifier_operations = {

@@ -118,6 +118,8 @@ int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
 				   const struct mmu_notifier_range *range);
 void skerry_borrow_invalidate_end(struct mmu_notifier *notifier,
 				  const struct mmu_notifier_range *range);
+void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *request);
+void skerry_borrow_end(struct skerry_process *process);
 void skerry_borrow_exit(struct skerry_process *process);
 
 /* mirror.c */

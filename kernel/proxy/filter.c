@@ -3,7 +3,7 @@
  *
  * The co-kernel applies the container's filter to the program's calls. The same filter is
  * installed here, because a program can take its proxy over and make calls from there. A prefix
- * lets through what the proxy itself needs, none of which reaches outside the process.
+ * lets through what the proxy itself needs, none of which reaches outside the container.
  */
 
 #include "proxy.h"

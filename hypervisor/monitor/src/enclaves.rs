@@ -14,6 +14,8 @@ use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
 use crate::tables::{Access, NoRoom, PAGE_SIZE, Pool, Tables};
 
 const SPIS: Range<u64> = 32..1020;
+/// The pages of the pool that sharing never takes.
+const KEPT_TABLES: usize = 64;
 
 /// One of the ABI's failures.
 pub(crate) struct Refusal(pub u64);
@@ -43,6 +45,8 @@ struct Enclave {
     doorbell: u32,
     tables: Tables,
     life: Life,
+    /// The pages of the pool that its tables have taken for shared pages.
+    sharing_tables: usize,
 }
 
 impl Enclave {
@@ -132,7 +136,7 @@ impl<H: Hardware> Monitor<H> {
         let vmid = (FIRST_ENCLAVE_VMID..=u8::MAX).find(unused).ok_or(NoRoom)?;
         let tables = Tables::new(&mut state.pool, self.config.address_bits)?;
         state.enclaves.0[usize::from(vmid)] =
-            Some(Enclave { vmid, doorbell: doorbell as u32, tables, life: Life::Running });
+            Some(Enclave { vmid, doorbell: doorbell as u32, tables, life: Life::Running, sharing_tables: 0 });
         Ok(vmid)
     }
 
@@ -157,9 +161,12 @@ impl<H: Hardware> Monitor<H> {
         state.enclaves.find_running(vmid)?;
         let page = self.memory_of_node(start, PAGE_SIZE)?;
         let held = state.enclaves.0.iter().flatten().any(|enclave| enclave.tables.holds(&state.pool, start));
-        let tables = &mut state.enclaves.find(vmid)?.tables;
-        require(!held && !tables.has_page(&state.pool, start), MONITOR_DENIED)?;
-        tables.map(&mut state.pool, page, Access::STAGE2_ALL)?;
+        let (enclave, free) = (state.enclaves.find(vmid)?, state.pool.free_pages());
+        require(!held && !enclave.tables.has_page(&state.pool, start), MONITOR_DENIED)?;
+        // No enclave takes more than it leaves, so a program cannot keep others from starting.
+        require(enclave.sharing_tables + KEPT_TABLES < free, MONITOR_NO_ROOM)?;
+        enclave.tables.map(&mut state.pool, page, Access::STAGE2_ALL)?;
+        enclave.sharing_tables += free - state.pool.free_pages();
         self.hardware.publish_entries();
         Ok(())
     }
@@ -168,8 +175,9 @@ impl<H: Hardware> Monitor<H> {
         let page = self.memory_of_node(start, PAGE_SIZE)?;
         let enclave = state.enclaves.find(vmid)?;
         require(enclave.tables.has_page(&state.pool, page.start), MONITOR_DENIED)?;
-        let stage2 = enclave.stage2();
+        let (stage2, free) = (enclave.stage2(), state.pool.free_pages());
         enclave.tables.remove_page(&mut state.pool, page.start, || self.hardware.flush(stage2));
+        enclave.sharing_tables -= state.pool.free_pages() - free;
         Ok(())
     }
 

@@ -53,12 +53,14 @@ pub struct Pool {
     entries: &'static [AtomicU64],
     base: u64,
     used: [bool; MAX_PAGES],
+    free: usize,
 }
 
 impl Pool {
     /// `base` is the physical address of `entries`.
     pub fn new(entries: &'static [AtomicU64], base: u64) -> Self {
-        Self { entries, base, used: core::array::from_fn(|page| page >= entries.len() / ENTRIES) }
+        let free = (entries.len() / ENTRIES).min(MAX_PAGES);
+        Self { entries, base, used: core::array::from_fn(|page| page >= free), free }
     }
 
     /// Takes a run of zeroed pages that is aligned to its size.
@@ -69,8 +71,13 @@ impl Pool {
             .find(|&first| !self.used[first..][..pages].contains(&true))
             .ok_or(NoRoom)?;
         self.used[first..][..pages].fill(true);
+        self.free -= pages;
         self.entries[first * ENTRIES..][..pages * ENTRIES].iter().for_each(|entry| entry.store(0, Relaxed));
         Ok(self.base + first as u64 * PAGE_SIZE)
+    }
+
+    pub fn free_pages(&self) -> usize {
+        self.free
     }
 
     fn page(&self, address: u64) -> usize {
@@ -89,6 +96,7 @@ impl Pool {
         }
         let first = self.page(table);
         self.used[first..][..length.div_ceil(ENTRIES)].fill(false);
+        self.free += length.div_ceil(ENTRIES);
     }
 }
 

@@ -84,6 +84,18 @@ TEST_IN_CHILD(sharing, truncation_raises_sigbus)
 	CHECK(all_bytes(area + PAGE, PAGE, 0));
 }
 
+/* Linux announces this as a change to every address, up to the very last. */
+TEST_IN_CHILD(sharing, truncation_raises_sigbus_after_clear_refs)
+{
+	int file = paged_file(1);
+	char *area = map_shared(PAGE, file);
+
+	CHECK(writable(area));
+	EQ(write(OK(open("/proc/self/clear_refs", O_WRONLY)), "4", 1), 1);
+	OK(ftruncate(file, 0));
+	EQ(fault_of(read_byte, area).si_signo, SIGBUS);
+}
+
 TEST_IN_CHILD(sharing, mprotect)
 {
 	int file = paged_file(2);

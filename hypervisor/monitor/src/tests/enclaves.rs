@@ -85,6 +85,16 @@ fn a_shared_page_is_within_reach_until_it_is_taken_back() {
 }
 
 #[test]
+fn one_enclave_cannot_take_all_tables_for_shared_pages() {
+    let node = Node::new();
+    let greedy = node.enclave(BLOCK);
+    let share = |vmid, region: u64| node.call(&[MONITOR_SHARE, vmid, (40 << 30) + (region << 21)]);
+    let last = (0..).find(|region| share(greedy, *region) != 0).unwrap();
+    assert_eq!(share(greedy, last), refused(MONITOR_NO_ROOM));
+    assert_eq!(share(node.enclave(BLOCK + BLOCK_SIZE), last), 0);
+}
+
+#[test]
 fn a_reused_vmid_remembers_nothing() {
     let node = Node::new();
     let vmid = node.enclave(BLOCK);

@@ -179,10 +179,13 @@ int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page)
 		return 0;
 	count = xa_to_value(xa_load(pages, PHYS_PFN(page)));
 	status = xa_err(__xa_store(pages, PHYS_PFN(page), xa_mk_value(count + 1), GFP_ATOMIC));
-	if (status || count || !call_monitor(SKERRY_MONITOR_SHARE, partition->id, page, 0, 0).a0)
+	if (status || count)
 		return status;
+	status = call_monitor(SKERRY_MONITOR_SHARE, partition->id, page, 0, 0).a0;
+	if (!status)
+		return 0;
 	__xa_erase(pages, PHYS_PFN(page));
-	return -EFAULT;
+	return status == -(int)SKERRY_MONITOR_NO_ROOM ? -ENOSPC : -EFAULT;
 }
 
 void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page)

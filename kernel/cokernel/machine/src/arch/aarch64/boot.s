@@ -33,6 +33,9 @@
 
     // No monitor is here, so open to EL1 all that EL2 could trap, and go there.
     constant x2, 0x30080000000              // HCR_EL2: 64-bit EL1, pointer authentication
+    mrs x3, S3_0_C0_C7_4                    // if ID_AA64MMFR4_EL1.E2H0 is negative, E2H acts as 1 whatever it reads
+    ubfx x3, x3, #27, #1
+    bfi x2, x3, #34, #1
     msr hcr_el2, x2
     isb                                     // HCR_EL2 decides the layout of the registers below
     constant x2, {sctlr_off}
