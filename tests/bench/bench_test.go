@@ -147,7 +147,7 @@ func (s session) footprint() {
 		s.node.Stop(idle, "TERM")
 
 		r := s.node.Run(h.Kitten, h.Probe("exhaust").With(size))
-		h.Equal(s.t, "exit code", r.Code, 137)
+		h.Equal(s.t, "exit code with "+size+", after "+r.Stderr, r.Code, 137)
 		s.record(fmt.Sprintln("untouchable-memory", mib-strings.Count(r.Stdout, "\n")), "")
 	}
 }

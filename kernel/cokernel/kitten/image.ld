@@ -4,7 +4,13 @@ ENTRY(image_start)
 SECTIONS {
     . = 0xffffffff80080000;
     image_start = .;
-    .text : { KEEP(*(.text.boot)) *(.text .text.*) }
+    .text : {
+        KEEP(*(.text.boot))
+        /* The path of a local system call lies in one page. */
+        . = ALIGN(4096);
+        *(.text.user_mode) *(.text.*Caller7compute*)
+        *(.text .text.*)
+    }
 
     . = ALIGN(4096);
     text_end = .;

@@ -49,6 +49,16 @@ pub struct Caller {
     process_status: Option<[u64; 2]>,
 }
 
+/// Why a thread has stopped computing.
+enum Need {
+    End,
+    Signals,
+    Hold,
+    Yield,
+    Call,
+    Page(u64, Access),
+}
+
 impl Caller {
     /// Adds `thread` to its process.
     pub fn new(thread: Arc<Thread>, context: Context, inherited: Inherited) -> Self {
@@ -83,29 +93,43 @@ impl Caller {
     }
 
     async fn run(mut self) {
+        loop {
+            match self.compute() {
+                Need::End => return Box::pin(self.leave()).await,
+                Need::Signals => Box::pin(self.take_signals()).await,
+                Need::Hold => {
+                    self.thread.held.store(false, SeqCst);
+                    self.stop(0).await;
+                }
+                Need::Yield => sched::yield_now().await,
+                Need::Call => calls::serve(&mut self).await,
+                Need::Page(address, access) => self.serve_fault(address, access).await,
+            }
+        }
+    }
+
+    /// Runs the program, and serves all that cannot block without going through a future.
+    #[inline(never)]
+    fn compute(&mut self) -> Need {
         while self.exit_code.is_none() {
             if self.thread.has_work() || self.interruption.is_some() {
-                if self.process().is_ending() {
-                    break;
-                }
-                Box::pin(self.take_signals()).await;
+                return if self.process().is_ending() { Need::End } else { Need::Signals };
             } else if self.thread.held.load(SeqCst) {
-                self.thread.held.store(false, SeqCst);
-                self.stop(0).await;
+                return Need::Hold;
             } else if sched::must_yield(&self.thread.placement) {
-                sched::yield_now().await;
-            } else {
-                match user::run(&mut self.context, &self.space.translation) {
-                    Trap::Call => calls::serve(&mut self).await,
-                    Trap::Interrupt => sched::serve_events(),
-                    Trap::PageFault { address, access } => self.serve_fault(address, access).await,
-                    Trap::Exception { signal, code, address } => {
-                        self.force(Info::fault(signal.into(), code, address))
-                    }
+                return Need::Yield;
+            }
+            match user::run(&mut self.context, &self.space.translation) {
+                Trap::Call if calls::serve_at_once(self) => {}
+                Trap::Call => return Need::Call,
+                Trap::Interrupt => sched::serve_events(),
+                Trap::PageFault { address, access } => return Need::Page(address, access),
+                Trap::Exception { signal, code, address } => {
+                    self.force(Info::fault(signal.into(), code, address))
                 }
             }
         }
-        Box::pin(self.leave()).await;
+        Need::End
     }
 
     async fn serve_fault(&mut self, address: u64, access: Access) {

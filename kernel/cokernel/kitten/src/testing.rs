@@ -116,7 +116,9 @@ pub async fn call(caller: &mut Caller, name: &str, args: &[u64]) -> i64 {
     caller.context.call =
         (calls::number(name), std::array::from_fn(|index| args.get(index).copied().unwrap_or(0)));
     caller.context.result = None;
-    calls::serve(caller).await;
+    if !calls::serve_at_once(caller) {
+        calls::serve(caller).await;
+    }
     caller.context.result.or(caller.interruption.map(|restart| restart.negated())).unwrap_or(0) as i64
 }
 

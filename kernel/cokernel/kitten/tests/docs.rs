@@ -26,11 +26,11 @@ fn list(names: &[&str]) -> String {
 }
 
 fn page() -> String {
-    let local = names(|handling| matches!(handling, Handling::Local(_)));
+    let local = names(|handling| matches!(handling, Handling::Immediate(_) | Handling::Local(_)));
     let assisted = names(|handling| matches!(handling, Handling::Assisted(_)));
     let refused = names(|handling| matches!(handling, Handling::Refused(_)));
     let delegated = names(|handling| {
-        !matches!(handling, Handling::Local(_) | Handling::Assisted(_) | Handling::Refused(_))
+        matches!(handling, Handling::Delegated | Handling::DelegatedWait | Handling::DelegatedInherited)
     });
     let served = [
         ("Local", "The co-kernel serves these.", &local),

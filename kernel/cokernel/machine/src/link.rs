@@ -18,7 +18,7 @@ pub(crate) fn connect(control: &'static Control, address: Physical) {
 
 #[inline]
 pub fn control() -> &'static Control {
-    CONTROL.wait().0
+    CONTROL.get().expect("the first core has connected").0
 }
 
 /// The frame that holds Linux's clocks, for the vDSO.

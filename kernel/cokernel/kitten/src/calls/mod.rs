@@ -25,9 +25,9 @@ use alloc::string::String;
 
 use skerry_machine::arch::{self, CALL_NAMES};
 use skerry_machine::{SpinLock, log};
-use table::Local;
 pub(crate) use table::number;
 pub use table::{Handling, TABLE};
+use table::{Immediate, Local};
 
 use crate::caller::Caller;
 use crate::errno::{EINTR, ENOSYS, Errno, NO_RESULT, RESTART, RESTART_ALWAYS, RESTART_UNHANDLED, Result};
@@ -37,26 +37,42 @@ type Args = [u64; 6];
 /// A program that tries numbers at random must not fill the heap with their names.
 const MAX_NAMED: usize = 256;
 
-/// Serves the call that the thread has just made.
+/// Serves the call that the thread has just made, unless that may block. Returns whether it did.
+#[inline]
+pub(crate) fn serve_at_once(caller: &mut Caller) -> bool {
+    let (number, args) = caller.context.call();
+    let result = match (caller.filter_call(number, args), table::handling(number)) {
+        (Some(verdict), _) => verdict,
+        (None, Handling::Immediate(call)) => immediate(caller, call, args),
+        (None, _) => return false,
+    };
+    finish(caller, result);
+    true
+}
+
+/// Serves a call that the filters have allowed.
 pub(crate) async fn serve(caller: &mut Caller) {
     let (number, args) = caller.context.call();
-    let result = match caller.filter_call(number, args) {
-        Some(verdict) => verdict,
-        None => match table::handling(number) {
-            Handling::Local(call) | Handling::Assisted(call) => local(caller, call, args).await,
-            Handling::Delegated => caller.delegate(args, RESTART).await,
-            Handling::DelegatedWait => caller.delegate(args, RESTART_UNHANDLED).await,
-            Handling::DelegatedInherited => Box::pin(process::change_inherited(caller, args)).await,
-            #[cfg(feature = "faults")]
-            Handling::Refused(_) if number == faults::NUMBER => faults::provoke(args[0]),
-            Handling::Refused(reason) => {
-                Err(match CALL_NAMES.get(number as usize).filter(|name| !name.is_empty()) {
-                    Some(name) => lacking(format!("system call {name}"), reason, ENOSYS),
-                    None => lacking(format!("system call {number}"), reason, ENOSYS),
-                })
-            }
-        },
+    let result = match table::handling(number) {
+        Handling::Immediate(call) => immediate(caller, call, args),
+        Handling::Local(call) | Handling::Assisted(call) => local(caller, call, args).await,
+        Handling::Delegated => caller.delegate(args, RESTART).await,
+        Handling::DelegatedWait => caller.delegate(args, RESTART_UNHANDLED).await,
+        Handling::DelegatedInherited => Box::pin(process::change_inherited(caller, args)).await,
+        #[cfg(feature = "faults")]
+        Handling::Refused(_) if number == faults::NUMBER => faults::provoke(args[0]),
+        Handling::Refused(reason) => {
+            Err(match CALL_NAMES.get(number as usize).filter(|name| !name.is_empty()) {
+                Some(name) => lacking(format!("system call {name}"), reason, ENOSYS),
+                None => lacking(format!("system call {number}"), reason, ENOSYS),
+            })
+        }
     };
+    finish(caller, result);
+}
+
+#[inline]
+fn finish(caller: &mut Caller, result: Result) {
     match result {
         Ok(value) => caller.context.set_result(value),
         Err(NO_RESULT) => {}
@@ -77,15 +93,43 @@ fn lacking(what: impl Into<String>, reason: &str, errno: Errno) -> Errno {
     errno
 }
 
+#[inline(always)]
+fn immediate(caller: &mut Caller, call: Immediate, [a, b, ..]: Args) -> Result {
+    use Immediate::*;
+
+    match call {
+        brk => Ok(caller.space.lock().set_break(a)),
+        munmap => memory::unmap(caller, a, b),
+        mlockall => memory::lock_all(a),
+        munlockall => Ok(0),
+        membarrier => memory::barrier(caller, a, b),
+        shmdt => shared::detach(caller, a),
+        exit => threads::exit(caller, a),
+        exit_group => threads::exit_group(caller, a),
+        set_tid_address => threads::set_tid_address(caller, a),
+        set_robust_list => threads::set_robust_list(caller, a, b),
+        getpid => Ok(caller.process().pid.into()),
+        gettid => Ok(caller.thread.id.into()),
+        getuid => Ok(caller.inherited.ids[0].into()),
+        geteuid => Ok(caller.inherited.ids[1].into()),
+        getgid => Ok(caller.inherited.ids[2].into()),
+        getegid => Ok(caller.inherited.ids[3].into()),
+        sched_getscheduler => scheduling::get_policy(caller, a),
+        sched_get_priority_min => scheduling::priorities(a).map(|range| *range.start()),
+        sched_get_priority_max => scheduling::priorities(a).map(|range| *range.end()),
+        alarm => self::time::alarm(caller, a),
+        timer_getoverrun => self::time::get_overruns(caller, a),
+        timer_delete => self::time::delete_timer(caller, a),
+    }
+}
+
 /// Calls that are rare and have large futures are boxed, which keeps every thread small.
 async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
     use Local::*;
 
     let [a, b, c, d, ..] = args;
     match call {
-        brk => Ok(caller.space.lock().set_break(a)),
         mmap => memory::map(caller, args).await,
-        munmap => memory::unmap(caller, a, b),
         mprotect => memory::protect(caller, a, b, c).await,
         mremap => memory::remap(caller, args).await,
         madvise => memory::advise(caller, a, b, c).await,
@@ -94,14 +138,10 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         mlock => memory::lock(caller, a, b, true, 0).await,
         mlock2 => memory::lock(caller, a, b, true, c).await,
         munlock => memory::lock(caller, a, b, false, 0).await,
-        mlockall => memory::lock_all(a),
-        munlockall => Ok(0),
-        membarrier => memory::barrier(caller, a, b),
         mbind => Box::pin(numa::bind(caller, args)).await,
         set_mempolicy => Box::pin(numa::set_policy(caller, a, b, c)).await,
         get_mempolicy => Box::pin(numa::get_policy(caller, args)).await,
         shmat => Box::pin(shared::attach(caller, a, b, c)).await,
-        shmdt => shared::detach(caller, a),
         process_vm_readv | process_vm_writev => {
             Box::pin(remote::copy(caller, args, call == process_vm_writev)).await
         }
@@ -114,23 +154,13 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
 
         clone => Box::pin(threads::clone(caller, arch::clone_arguments(args), None)).await,
         clone3 => Box::pin(threads::clone3(caller, a, b)).await,
-        exit => threads::exit(caller, a),
-        exit_group => threads::exit_group(caller, a),
-        set_tid_address => threads::set_tid_address(caller, a),
-        set_robust_list => threads::set_robust_list(caller, a, b),
         get_robust_list => threads::get_robust_list(caller, a, b, c).await,
         arch_prctl => threads::conclude(caller, arch::architecture_call(args)).await,
         futex => self::futex::futex(caller, args).await,
 
-        getpid => Ok(caller.process().pid.into()),
-        gettid => Ok(caller.thread.id.into()),
         // Linux finds orphans new parents. That of process 1 is outside the container.
         getppid if caller.process().pid == 1 => Ok(0),
         getppid => caller.delegate(args, RESTART).await,
-        getuid => Ok(caller.inherited.ids[0].into()),
-        geteuid => Ok(caller.inherited.ids[1].into()),
-        getgid => Ok(caller.inherited.ids[2].into()),
-        getegid => Ok(caller.inherited.ids[3].into()),
         seccomp => Box::pin(self::seccomp::seccomp(caller, a, b, c)).await,
         prctl => Box::pin(process::control(caller, args)).await,
         getrlimit => Box::pin(process::limit(caller, args, [0, a, 0, b])).await,
@@ -143,12 +173,9 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         sched_getaffinity => scheduling::get_affinity(caller, a, b, c).await,
         sched_setaffinity => scheduling::set_affinity(caller, a, b, c).await,
         getcpu => scheduling::get_cpu(caller, a, b).await,
-        sched_getscheduler => scheduling::get_policy(caller, a),
         sched_setscheduler => scheduling::set_policy(caller, a, b, c).await,
         sched_getparam => scheduling::get_priority(caller, a, b).await,
         sched_setparam => scheduling::set_policy(caller, a, scheduling::NORMAL, b).await,
-        sched_get_priority_min => scheduling::priorities(a).map(|range| *range.start()),
-        sched_get_priority_max => scheduling::priorities(a).map(|range| *range.end()),
         sched_getattr => Box::pin(scheduling::get_attributes(caller, args)).await,
         sched_setattr => Box::pin(scheduling::set_attributes(caller, a, b, c)).await,
         sched_rr_get_interval => scheduling::get_slice(caller, a, b).await,
@@ -177,14 +204,11 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         clock_nanosleep => self::time::sleep(caller, a, b, c, d).await,
         times => usage::get_times(caller, a).await,
         getrusage => Box::pin(usage::get_usage(caller, a, b)).await,
-        alarm => self::time::alarm(caller, a),
         getitimer => self::time::get_interval_timer(caller, a, b).await,
         setitimer => self::time::set_interval_timer(caller, a, b, c).await,
         timer_create => Box::pin(self::time::create_timer(caller, a, b, c)).await,
         timer_settime => self::time::set_timer(caller, a, b, c, d).await,
         timer_gettime => self::time::get_timer(caller, a, b).await,
-        timer_getoverrun => self::time::get_overruns(caller, a),
-        timer_delete => self::time::delete_timer(caller, a),
 
         open => Box::pin(files::open(caller, args, a, b)).await,
         openat => Box::pin(files::open(caller, args, b, c)).await,

@@ -4,6 +4,8 @@ use skerry_machine::arch::CALL_NAMES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Handling {
+    /// The co-kernel serves it, and it never blocks.
+    Immediate(Immediate),
     /// The co-kernel serves it.
     Local(Local),
     /// Linux makes it, and the co-kernel adds what Linux cannot know.
@@ -20,16 +22,22 @@ pub enum Handling {
 
 macro_rules! table {
     (
+        immediate: $($immediate:ident)*;
         local: $($local:ident)*;
         assisted: $($assisted:ident)*;
         $($handling:expr => $($name:ident)*;)*
     ) => {
-        /// The calls for which the co-kernel has code.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(non_camel_case_types)]
+        pub enum Immediate { $($immediate,)* }
+
+        /// The other calls for which the co-kernel has code.
         #[derive(Clone, Copy, Debug, PartialEq)]
         #[allow(non_camel_case_types)]
         pub enum Local { $($local,)* $($assisted,)* }
 
         pub const TABLE: &[(&str, Handling)] = &[
+            $((stringify!($immediate), Handling::Immediate(Immediate::$immediate)),)*
             $((stringify!($local), Handling::Local(Local::$local)),)*
             $((stringify!($assisted), Handling::Assisted(Local::$assisted)),)*
             $($((stringify!($name), $handling),)*)*
@@ -40,23 +48,25 @@ macro_rules! table {
 use Handling::{Delegated, DelegatedInherited, DelegatedWait, Refused};
 
 table! {
+    immediate:
+        brk munmap mlockall munlockall membarrier shmdt exit exit_group set_tid_address set_robust_list
+        getpid gettid getuid geteuid getgid getegid sched_getscheduler sched_get_priority_min
+        sched_get_priority_max alarm timer_getoverrun timer_delete;
+
     local:
-        brk mmap munmap mprotect mremap madvise mincore msync mlock mlock2 munlock mlockall munlockall
-        membarrier mbind set_mempolicy get_mempolicy
-        clone clone3 exit exit_group set_tid_address set_robust_list get_robust_list futex arch_prctl
-        getpid gettid getuid geteuid getgid getegid seccomp
-        sched_yield sched_getaffinity sched_setaffinity getcpu sched_getscheduler sched_setscheduler
-        sched_getparam sched_setparam sched_get_priority_max sched_get_priority_min sched_rr_get_interval
-        sched_getattr sched_setattr
+        mmap mprotect mremap madvise mincore msync mlock mlock2 munlock mbind set_mempolicy get_mempolicy
+        clone clone3 get_robust_list futex arch_prctl seccomp
+        sched_yield sched_getaffinity sched_setaffinity getcpu sched_setscheduler
+        sched_getparam sched_setparam sched_rr_get_interval sched_getattr sched_setattr
         rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack pause
         tkill tgkill rt_tgsigqueueinfo
         clock_gettime clock_getres gettimeofday time nanosleep clock_nanosleep times getrusage
-        alarm getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete;
+        getitimer setitimer timer_create timer_settime timer_gettime;
 
     assisted:
         open openat close uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
         ppoll pselect6 epoll_pwait epoll_pwait2 io_uring_enter signalfd signalfd4
-        fork vfork execve execveat wait4 waitid getppid shmat shmdt process_vm_readv process_vm_writev;
+        fork vfork execve execveat wait4 waitid getppid shmat process_vm_readv process_vm_writev;
 
     Delegated =>
         read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee

@@ -66,7 +66,7 @@ struct Core {
 }
 
 fn core(index: usize) -> &'static Core {
-    CORES[index].wait()
+    CORES[index].get().expect("the core has joined")
 }
 
 pub fn core_count() -> usize {
@@ -189,9 +189,13 @@ pub fn idle() {
 pub fn must_yield(placement: &Placement) -> bool {
     let here = cpu::current();
     let core = core(here);
-    if !core.attention.load(Relaxed) || !core.attention.swap(false, SeqCst) {
-        return false;
-    }
+    core.attention.load(Relaxed) && reconsider(core, here, placement)
+}
+
+#[cold]
+fn reconsider(core: &Core, here: usize, placement: &Placement) -> bool {
+    // A swap, so that what was announced with the flag is seen below.
+    core.attention.swap(false, SeqCst);
     let slice_end = match core.queue.lock().front() {
         None => NEVER,
         Some(job) if job.metadata().urgent => core.slice_start.load(Relaxed) + LEAST_RUN_NANOSECONDS,

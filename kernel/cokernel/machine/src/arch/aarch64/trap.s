@@ -26,7 +26,28 @@
     \action x29, x30, [sp, #112]
 .endm
 
-.text
+.section .text.user_mode, "ax"
+.balign 2048
+.global exception_vectors
+exception_vectors:
+.rept 8
+    b in_kernel
+    .balign 128
+.endr
+// From a program: synchronous, IRQ, FIQ, SError.
+.irp kind, 0, 1, 2, 3
+    stp x0, x1, [sp]
+    mov x1, #\kind
+    b from_user
+    .balign 128
+.endr
+// No program runs in AArch32.
+.rept 3
+    b in_kernel
+    .balign 128
+.endr
+    b in_kernel
+
 // x0: the context. The kernel's stack keeps room for x0 and x1, the context, and the callee-saved registers.
 .global enter_user
 enter_user:
@@ -68,26 +89,6 @@ in_kernel:
     mov sp, x1
     bl {kernel_trap}
     .ltorg
-
-.balign 2048
-.global exception_vectors
-exception_vectors:
-.rept 8
-    b in_kernel
-    .balign 128
-.endr
-// From a program: synchronous, IRQ, FIQ, SError.
-.irp kind, 0, 1, 2, 3
-    stp x0, x1, [sp]
-    mov x1, #\kind
-    b from_user
-    .balign 128
-.endr
-// No program runs in AArch32.
-.rept 4
-    b in_kernel
-    .balign 128
-.endr
 
 .bss
 .balign 16

@@ -34,7 +34,7 @@
     ret
 .endm
 
-.text
+.section .text.user_mode, "ax"
 // rdi: the context. sil: whether `sysret` restores it exactly.
 .global enter_user
 enter_user:
@@ -76,6 +76,7 @@ call_entry:
     mov eax, {call_vector}
     return_to_kernel
 
+.text
 // One stub of 16 bytes for each vector. Each leaves an error code and its vector on the stack.
 .balign 16
 .global vector_stubs
