@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	h "skerry.io/skerry/tests/harness"
 )
@@ -17,8 +16,14 @@ func TestRenewedServiceAccountTokenReachesARunningPod(t *testing.T) {
 	token := h.Object{"serviceAccountToken": h.Object{"path": "token", "expirationSeconds": 600}}
 	pod := n.NewPod(h.Kitten, h.Object{"volumes": []h.Object{{"name": "account", "projected": h.Object{"sources": []h.Object{token}}}}},
 		probe("watch", "/account/token").With(mounting("account")).Granted(h.Kitten, 1, 1))
-	h.Within(t, 12*time.Minute, func() error {
-		time.Sleep(10 * time.Second)
+	pod.AwaitLog("main", "\neyJ")
+
+	// Only the emulated node's clock moves. The API server keeps this machine's.
+	const stepClock = `date -s "@$(($(date +%s) + $1))"`
+	n.Sh(stepClock, "540")
+	n.Undo(stepClock, "-540")
+	n.Kubectl("annotate", "pod", pod.Name, "refresh=now")
+	h.Eventually(t, func() error {
 		if seen := strings.Count(pod.Log("main"), "\neyJ"); seen < 2 {
 			return fmt.Errorf("the pod has seen %d tokens", seen)
 		}
