@@ -7,11 +7,12 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t ext4 /dev/vdb /var
-mkdir -p /var/tmp /dev/.skerry /dev/shm
+mkdir -p /var/tmp /dev/.skerry /dev/pts /dev/shm
 chmod 1777 /var/tmp
 # On a disk, so that O_DIRECT really pins.
 mount --bind /var/tmp /tmp
 mount -t tmpfs tmpfs /dev/shm
+mount -t devpts -o ptmxmode=0666 devpts /dev/pts
 echo 1048576 >/proc/sys/vm/max_map_count
 
 ip link set lo up
