@@ -42,6 +42,8 @@ func Main(m *testing.M) {
 		down()
 		os.Exit(1)
 	}()
+	// A reader that goes away, as head does, must not end us before the cluster is down.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	defer down()
 	m.Run()
 }
