@@ -10,6 +10,15 @@ use crate::arch;
 pub use crate::arch::Context;
 use crate::memory::{Access, Translation};
 
+/// The signals that faults raise.
+pub mod signals {
+    pub const SIGILL: u8 = 4;
+    pub const SIGTRAP: u8 = 5;
+    pub const SIGBUS: u8 = 7;
+    pub const SIGFPE: u8 = 8;
+    pub const SIGSEGV: u8 = 11;
+}
+
 /// Why a thread left user mode.
 #[derive(Clone, Copy, Debug)]
 pub enum Trap {

@@ -6,14 +6,10 @@ use super::context::Context;
 use super::{features, gic, paging};
 use crate::memory::{Access, Physical};
 use crate::user::Trap;
+use crate::user::signals::*;
 
 const SYNCHRONOUS: u64 = 0;
 const IRQ: u64 = 1;
-
-const SIGILL: u8 = 4;
-const SIGTRAP: u8 = 5;
-const SIGBUS: u8 = 7;
-const SIGFPE: u8 = 8;
 
 pub const BRANCH_TYPE: u64 = 3 << 10;
 pub const STORE_BYPASS: u64 = 1 << 12;

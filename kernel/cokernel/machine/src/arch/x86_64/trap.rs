@@ -9,16 +9,12 @@ use super::setup::{Local, MACHINE_CHECK, USER_CODE, USER_DATA};
 use super::{apic, extended};
 use crate::memory::Access;
 use crate::user::Trap;
+use crate::user::signals::*;
 
 /// Stands for `syscall`, which has no vector.
 const CALL: u32 = 256;
 const FIRST_INTERRUPT: u32 = 32;
 
-const SIGILL: u8 = 4;
-const SIGTRAP: u8 = 5;
-const SIGBUS: u8 = 7;
-const SIGFPE: u8 = 8;
-const SIGSEGV: u8 = 11;
 const SI_KERNEL: i32 = 0x80;
 
 pub const TRAP_FLAG: u64 = 1 << 8;
