@@ -9,7 +9,6 @@
  */
 
 #include <linux/cred.h>
-#include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/io.h>
 #include <linux/memcontrol.h>
@@ -17,8 +16,6 @@
 
 #include "arch.h"
 #include "process.h"
-
-#define WITHDRAWAL_SECONDS 5
 
 void skerry_borrow_init(struct skerry_process *process)
 {
@@ -108,37 +105,6 @@ static int lend(struct skerry_process *process, struct skerry_request *request)
 	return 0;
 }
 
-/* Returns true once the co-kernel has unmapped the range, and false if the enclave has stopped. */
-static bool ask_back(struct skerry_process *process, u64 start, u64 end)
-{
-	unsigned long deadline = jiffies + WITHDRAWAL_SECONDS * HZ;
-	struct skerry_enclave *enclave = process->enclave;
-	struct skerry_message message = {
-		.kind = SKERRY_DOWN_WITHDRAW,
-		.process = process->id,
-		.args = { start, end },
-	};
-	bool sent = false;
-
-	for (;; usleep_range(20, 100)) {
-		guard(spinlock_irq)(&enclave->lock);
-		if (enclave->stopped)
-			return false;
-		/* Pairs with the co-kernel's release, which follows its shootdown. */
-		if (sent && smp_load_acquire(&enclave->control->withdrawn) >= message.token)
-			return true;
-		if (time_after(jiffies, deadline))
-			skerry_crash_locked(enclave, "the co-kernel kept Linux's pages for over %d s",
-					    WITHDRAWAL_SECONDS);
-		if (!sent) {
-			message.token = enclave->last_withdrawal + 1;
-			message.core = skerry_idle_core_locked(enclave);
-			sent = skerry_try_send_locked(enclave, &message);
-			enclave->last_withdrawal += sent;
-		}
-	}
-}
-
 /* Nothing is lent meanwhile. The pages of an enclave that has stopped stay until its cores have. */
 static void withdraw(struct skerry_process *process, u64 start, u64 end)
 {
@@ -146,7 +112,11 @@ static void withdraw(struct skerry_process *process, u64 start, u64 end)
 	struct page *page;
 
 	if (!xa_find(&process->borrowed.pages, &index, last, XA_PRESENT) ||
-	    !ask_back(process, PFN_PHYS(index), PFN_PHYS(last + 1)))
+	    !skerry_command(process->enclave, (struct skerry_message) {
+		    .kind = SKERRY_DOWN_WITHDRAW,
+		    .process = process->id,
+		    .args = { PFN_PHYS(index), PFN_PHYS(last + 1) },
+	    }))
 		return;
 	guard(mutex)(&process->borrowed.mutex);
 	xa_for_each_range(&process->borrowed.pages, index, page, PHYS_PFN(start), last) {

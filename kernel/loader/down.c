@@ -7,10 +7,13 @@
  * cause at will makes its sender wait instead, and so costs no memory.
  */
 
+#include <linux/delay.h>
 #include <linux/sched/signal.h>
 
 #include "arch.h"
 #include "process.h"
+
+#define COMMAND_SECONDS 5
 
 /* A core that has nothing to compute, or else the first. */
 u32 skerry_idle_core_locked(struct skerry_enclave *enclave)
@@ -102,6 +105,31 @@ int skerry_send(struct skerry_enclave *enclave, struct skerry_process *process,
 		schedule_timeout_killable(1);
 	}
 	return -EINTR;
+}
+
+/* Sends a message and waits until the co-kernel has obeyed. Returns false if the enclave has stopped. */
+bool skerry_command(struct skerry_enclave *enclave, struct skerry_message message)
+{
+	unsigned long deadline = jiffies + COMMAND_SECONDS * HZ;
+	bool sent = false;
+
+	for (;; usleep_range(20, 100)) {
+		guard(spinlock_irq)(&enclave->lock);
+		if (enclave->stopped)
+			return false;
+		/* Pairs with the co-kernel's release, which follows its shootdown. */
+		if (sent && smp_load_acquire(&enclave->control->acknowledged) >= message.token)
+			return true;
+		if (time_after(jiffies, deadline))
+			skerry_crash_locked(enclave, "the co-kernel did not answer Linux within %d s",
+					    COMMAND_SECONDS);
+		if (!sent) {
+			message.token = enclave->last_command + 1;
+			message.core = skerry_idle_core_locked(enclave);
+			sent = skerry_try_send_locked(enclave, &message);
+			enclave->last_command += sent;
+		}
+	}
 }
 
 /* Every request that this returns must end in skerry_post_locked() or skerry_reply_locked(). */

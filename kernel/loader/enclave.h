@@ -116,6 +116,7 @@ struct skerry_enclave {
 	u32 request_count;
 
 	u64 down_written;
+	u64 last_command;
 	/* Requests whose messages wait for room in the ring. */
 	struct list_head backlog;
 	struct delayed_work backlog_work;
@@ -125,7 +126,6 @@ struct skerry_enclave {
 	u32 last_process;
 	struct list_head faults;
 	u64 last_fault;
-	u64 last_withdrawal;
 	/* Woken when the pending signals of a process change. */
 	wait_queue_head_t signal_wait;
 
@@ -197,6 +197,7 @@ u32 skerry_idle_core_locked(struct skerry_enclave *enclave);
 bool skerry_try_send_locked(struct skerry_enclave *enclave, const struct skerry_message *message);
 int skerry_send(struct skerry_enclave *enclave, struct skerry_process *process,
 		const struct skerry_message *message);
+bool skerry_command(struct skerry_enclave *enclave, struct skerry_message message);
 struct skerry_request *skerry_request_new_locked(struct skerry_enclave *enclave);
 void skerry_post_locked(struct skerry_enclave *enclave, struct skerry_request *request);
 void skerry_reply_locked(struct skerry_enclave *enclave, struct skerry_request *request,

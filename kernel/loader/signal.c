@@ -117,7 +117,7 @@ void skerry_signals_admit_stops(u16 flags)
 
 /*
  * An idle twin was woken for something other than a request. It blocks nearly every signal, so that
- * is a stop or the freezer, and its thread must not compute on meanwhile.
+ * is a stop or the freezer, and its thread must have stopped computing before Linux reports that.
  */
 void skerry_signals_announce_hold(struct skerry_process *process)
 {
@@ -127,9 +127,6 @@ void skerry_signals_announce_hold(struct skerry_process *process)
 		.thread = task_pid_vnr(current),
 	};
 
-	if (!task_sigpending(current))
-		return;
-	scoped_guard(spinlock_irq, &process->enclave->lock)
-		message.core = skerry_idle_core_locked(process->enclave);
-	skerry_send(process->enclave, process, &message);
+	if (task_sigpending(current) && !fatal_signal_pending(current))
+		skerry_command(process->enclave, message);
 }

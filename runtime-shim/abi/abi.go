@@ -153,13 +153,14 @@ const DownSignal = 0x45
 const DownProcessGone = 0x46
 
 // Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+// See `Control.acknowledged`.
 const DownHold = 0x47
 
 // The process with this `token` will never be launched.
 const DownStillborn = 0x48
 
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
-// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+// See `Control.acknowledged`.
 const DownWithdraw = 0x49
 
 // Linux's `ERESTARTNOINTR`.
@@ -356,8 +357,9 @@ type Control struct {
 
 	Reason [256]uint8
 
-	// The token of the last `DOWN_WITHDRAW` that has been carried out. Tokens count up.
-	Withdrawn uint64
+	// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.
+	// They are not answered in the other ring, whose reader may be the one who waits.
+	Acknowledged uint64
 
 	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
 	KernelBytes uint64

@@ -116,11 +116,12 @@
 // The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
 #define SKERRY_DOWN_PROCESS_GONE 0x46UL
 // Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+// See `Control.acknowledged`.
 #define SKERRY_DOWN_HOLD 0x47UL
 // The process with this `token` will never be launched.
 #define SKERRY_DOWN_STILLBORN 0x48UL
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
-// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+// See `Control.acknowledged`.
 #define SKERRY_DOWN_WITHDRAW 0x49UL
 // Linux's `ERESTARTNOINTR`.
 #define SKERRY_CALL_NOT_STARTED 0x201UL
@@ -267,8 +268,9 @@ struct skerry_control {
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
 	__u32 stopping;
 	__u8 reason[256];
-	// The token of the last `DOWN_WITHDRAW` that has been carried out. Tokens count up.
-	__u64 withdrawn;
+	// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.
+	// They are not answered in the other ring, whose reader may be the one who waits.
+	__u64 acknowledged;
 	// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
 	__u64 kernel_bytes;
 	// Bytes of the grant that are free.

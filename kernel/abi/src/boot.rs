@@ -123,8 +123,9 @@ abi! {
         /// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
         stopping: AtomicU32,
         reason: AtomicU8[REASON_SIZE],
-        /// The token of the last `DOWN_WITHDRAW` that has been carried out. Tokens count up.
-        withdrawn: AtomicU64,
+        /// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.
+        /// They are not answered in the other ring, whose reader may be the one who waits.
+        acknowledged: AtomicU64,
         /// Bytes of the grant that the co-kernel uses for itself: image, tables and heap.
         kernel_bytes: AtomicU64,
         /// Bytes of the grant that are free.

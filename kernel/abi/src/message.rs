@@ -118,11 +118,12 @@ abi! {
         /// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
         DOWN_PROCESS_GONE = 70;
         /// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+        /// See `Control.acknowledged`.
         DOWN_HOLD = 71;
         /// The process with this `token` will never be launched.
         DOWN_STILLBORN = 72;
         /// Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
-        /// The answer is its `token` in `Control.withdrawn`, since the other ring's reader may be the one who waits.
+        /// See `Control.acknowledged`.
         DOWN_WITHDRAW = 73;
 
         /// Linux's `ERESTARTNOINTR`.

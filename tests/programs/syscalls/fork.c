@@ -164,18 +164,26 @@ TEST(fork, clone3)
 	EQ(in_child, 0);
 }
 
+static int write_pid_late(void *place)
+{
+	sleep_for(10 * MS);
+	*(pid_t *)place = getpid();
+	return 5;
+}
+
+/* Through clone, because musl's vfork is a plain fork on some architectures. */
 TEST(fork, vfork_lends_memory_and_holds_the_parent)
 {
-	static volatile pid_t written;
-	pid_t child = vfork();
+	static _Alignas(16) char stack[65536];
+	static pid_t written;
+	pid_t child = OK(clone(write_pid_late, stack + sizeof(stack),
+			       CLONE_VM | CLONE_VFORK | SIGCHLD, &written));
 
-	if (!child) {
-		sleep_for(10 * MS);
-		written = getpid();
-		_exit(5);
-	}
 	EQ(written, child);
 	EXITS(child, 5);
+	if (!(child = vfork()))
+		_exit(6);
+	EXITS(child, 6);
 }
 
 ROLE(released)

@@ -98,6 +98,8 @@ impl Thread {
     pub fn hold(&self) {
         self.held.store(true, SeqCst);
         self.notify();
+        // This returns only when the thread has left user mode.
+        self.process.space().translation.shoot_down(0..0);
     }
 
     pub fn is_running(&self) -> bool {

@@ -5,6 +5,7 @@ mod spares;
 
 use alloc::collections::BTreeMap;
 use core::pin::Pin;
+use core::sync::atomic::Ordering::Release;
 use core::task::{Context, Poll, Waker};
 
 pub(crate) use delegate::linux;
@@ -85,6 +86,10 @@ impl Drop for Reply {
     }
 }
 
+fn acknowledge(command: &Message) {
+    link::control().acknowledged.store(command.token, Release);
+}
+
 /// Serves all that Linux has queued.
 pub fn poll() {
     link::receive(|message| match u64::from(message.kind) {
@@ -98,11 +103,18 @@ pub fn poll() {
         }
         DOWN_LAUNCH if message.token == 0 => exec::launch(&message),
         DOWN_LAUNCH | DOWN_STILLBORN => birth::conclude(&message),
-        DOWN_HOLD => process::by_id(message.process)
-            .and_then(|process| process.thread(message.thread).ok())
-            .iter()
-            .for_each(|thread| thread.hold()),
-        DOWN_WITHDRAW => memory::serve_withdrawal(&message),
+        DOWN_HOLD => {
+            if let Some(thread) =
+                process::by_id(message.process).and_then(|process| process.thread(message.thread).ok())
+            {
+                thread.hold();
+            }
+            acknowledge(&message);
+        }
+        DOWN_WITHDRAW => {
+            memory::serve_withdrawal(&message);
+            acknowledge(&message);
+        }
         DOWN_FAULT => drop(sched::spawn(memory::serve_mirror_fault(message))),
         DOWN_SIGNAL => {
             if let (Some(process), Some(info)) =

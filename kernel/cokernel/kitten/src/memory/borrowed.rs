@@ -3,11 +3,9 @@
 
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Release;
 
 use skerry_abi::USER_END;
 use skerry_abi::message::{Message, UP_BORROW};
-use skerry_machine::link;
 use skerry_machine::memory::Frames;
 
 use super::{Access, AddressSpace, Fault, PAGE_SIZE, Space, overlap};
@@ -56,5 +54,4 @@ pub fn serve_withdrawal(message: &Message) {
         let range = if message.args[1] > USER_END { 0..USER_END } else { message.args[0]..message.args[1] };
         space.table.unmap(range, |leaf| leaf.is_borrowed());
     }
-    link::control().withdrawn.store(message.token, Release);
 }
