@@ -22,7 +22,7 @@ run_shard() {
 	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
 	*-kernels)
 		make kernels ARCH="$arch"
-		make -C tests kernels ARCH="$arch"
+		make -C tests kernels ARCH="$arch" TAGS=e2e,full
 		;;
 	mixed)
 		make build ARCH=arm64

@@ -39,18 +39,16 @@ func expectLinuxsFeatures(t *testing.T, n *h.Node) {
 	h.Equal(t, "AT_HWCAP and AT_HWCAP2", enclave, [2]uint64{linux[0], linux[1] &^ (bti | mte | sme | mops | fp8)})
 }
 
-// This CPU has SVE and pointer authentication.
+// This CPU has SVE and pointer authentication, and glibc picks its routines by such features.
 func TestSystemCallsOnTheNewestCPU(t *testing.T) {
 	n := node(t, "--cpu-model", "max")
-	runSuite(t, n, "syscalls-glibc-static")
+	runSuite(t, n, "syscalls-glibc-dynamic")
 	expectLinuxsFeatures(t, n)
 }
 
 func TestSystemCalls(t *testing.T) {
 	n := node(t)
-	for _, build := range []string{"glibc-dynamic", "musl-dynamic"} {
-		t.Run(build, func(t *testing.T) { runSuite(t, n, "syscalls-"+build) })
-	}
+	runSuite(t, n, "syscalls-musl-dynamic")
 	expectLinuxsFeatures(t, n)
 }
 

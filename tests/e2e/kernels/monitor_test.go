@@ -53,9 +53,11 @@ func TestWriteOutsideTheGrantIsStoppedAndReported(t *testing.T) {
 	n.AwaitIdlePool()
 	bystander := run(n, "-blocks 1 probe hold 100")
 	bystander.Await("ready")
-	h.Refused(t, provoke(n, h.WriteOutsideGrant).Wait(), "the enclave crashed: ", "monitor")
+	trespasser := provoke(n, h.WriteOutsideGrant).Wait()
+	t.Log(trespasser.Stderr)
+	h.Refused(t, trespasser, "the enclave crashed: the monitor stopped", "wrote to", "outside its grant")
 	// The program has the proxy's process id, and checks its memory when it is asked to end.
-	n.Sh(`kill "$(pgrep -P "$(pidof enclave)")"`)
+	n.Sh(`kill $(cat "/proc/$(pidof enclave)"/task/*/children)`)
 	h.Equal(t, "the bystander's output", bystander.Output(), "ready\nintact\n")
 	expectUsablePool(t, n)
 }
@@ -124,6 +126,7 @@ func TestWithoutTheMonitorAHungCoreIsLostWithAReason(t *testing.T) {
 	if len(pool.LostCores) != 1 || pool.LostCores[0].Reason == "" || pool.Cores.Free != 1 {
 		t.Fatalf("want one free core and one lost for a reason, got %+v", pool)
 	}
+	t.Log(pool.LostCores[0].Reason)
 	h.Contains(t, n.Exec("skerry", "status").Output(), pool.LostCores[0].Reason)
 	h.Equal(t, "the other core", h.Decode[h.Grant](t, run(n, "probe grant").Output()).Is(1, 2*h.Block), nil)
 }
