@@ -101,7 +101,7 @@ int skerry_signal_pass(struct skerry_process *process, const struct skerry_messa
 int skerry_signals_forward(struct skerry_process *process);
 void skerry_signals_collect(struct skerry_process *process, u32 core);
 void skerry_signals_admit_stops(u16 flags);
-void skerry_signals_announce_hold(struct skerry_process *process);
+void skerry_signals_announce_hold(struct skerry_process *process, u32 thread);
 
 /* signalfd.c */
 int skerry_signalfd(struct skerry_enclave *enclave, int fd, u64 set, u64 flags);

@@ -65,6 +65,18 @@ static void pass_pending(struct skerry_process *process, struct sigpending *pend
 	}
 }
 
+/*
+ * The caller's wait was interrupted. It blocks nearly every signal, so that is a stop or the freezer,
+ * and @thread, or all if that is 0, must have stopped computing before Linux reports that.
+ */
+void skerry_signals_announce_hold(struct skerry_process *process, u32 thread)
+{
+	struct skerry_message hold = { .kind = SKERRY_DOWN_HOLD, .process = process->id, .thread = thread };
+
+	if (task_sigpending(current) && !fatal_signal_pending(current))
+		skerry_command(process->enclave, hold);
+}
+
 static bool process_has_signals(void)
 {
 	return !sigisemptyset(&current->signal->shared_pending.signal);
@@ -87,6 +99,8 @@ int skerry_signals_forward(struct skerry_process *process)
 		if (process_has_signals() && schedule_timeout_interruptible(1))
 			break;
 	}
+	/* A twin that is making a spare stops in user space, and so cannot speak for its thread. */
+	skerry_signals_announce_hold(process, 0);
 	return -ERESTARTSYS;
 }
 
@@ -113,20 +127,4 @@ void skerry_signals_admit_stops(u16 flags)
 		sigdelset(&blocked, SIGTTOU);
 	if (!sigequalsets(&blocked, &current->blocked))
 		sigprocmask(SIG_SETMASK, &blocked, NULL);
-}
-
-/*
- * An idle twin was woken for something other than a request. It blocks nearly every signal, so that
- * is a stop or the freezer, and its thread must have stopped computing before Linux reports that.
- */
-void skerry_signals_announce_hold(struct skerry_process *process)
-{
-	struct skerry_message message = {
-		.kind = SKERRY_DOWN_HOLD,
-		.process = process->id,
-		.thread = task_pid_vnr(current),
-	};
-
-	if (task_sigpending(current) && !fatal_signal_pending(current))
-		skerry_command(process->enclave, message);
 }

@@ -234,7 +234,7 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 		answer(process, twin, outcome);
 		status = take(process, twin, &message, &file);
 		if (status == -ERESTARTSYS)
-			skerry_signals_announce_hold(process);
+			skerry_signals_announce_hold(process, task_pid_vnr(current));
 		if (status)
 			return status;
 		skerry_protect_apply(process);

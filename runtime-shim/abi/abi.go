@@ -152,7 +152,8 @@ const DownSignal = 0x45
 // The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
 const DownProcessGone = 0x46
 
-// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+// Linux is stopping or freezing the twin `thread`, or all of `process` if that is 0. Each thread
+// concerned sends `UP_STOP` before it computes on.
 // See `Control.acknowledged`.
 const DownHold = 0x47
 

@@ -115,7 +115,8 @@
 #define SKERRY_DOWN_SIGNAL 0x45UL
 // The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
 #define SKERRY_DOWN_PROCESS_GONE 0x46UL
-// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+// Linux is stopping or freezing the twin `thread`, or all of `process` if that is 0. Each thread
+// concerned sends `UP_STOP` before it computes on.
 // See `Control.acknowledged`.
 #define SKERRY_DOWN_HOLD 0x47UL
 // The process with this `token` will never be launched.

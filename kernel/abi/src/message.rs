@@ -117,7 +117,8 @@ abi! {
         DOWN_SIGNAL = 69;
         /// The proxy of `process` has ended, and its mirror is empty. No process id is used twice.
         DOWN_PROCESS_GONE = 70;
-        /// Linux is stopping or freezing the twin `thread`. Its thread sends `UP_STOP` before it computes on.
+        /// Linux is stopping or freezing the twin `thread`, or all of `process` if that is 0. Each thread
+        /// concerned sends `UP_STOP` before it computes on.
         /// See `Control.acknowledged`.
         DOWN_HOLD = 71;
         /// The process with this `token` will never be launched.

@@ -116,6 +116,16 @@ impl Process {
         usage
     }
 
+    /// Keeps one thread, or all if `id` is 0, from the program until its twin runs again.
+    pub fn hold(&self, id: u32) {
+        for (_, thread) in self.threads.lock().range(id..=if id == 0 { u32::MAX } else { id }) {
+            thread.held.store(true, SeqCst);
+            thread.notify();
+        }
+        // This returns only when they have left user mode.
+        self.space().translation.shoot_down(0..0);
+    }
+
     #[inline]
     pub fn is_ending(&self) -> bool {
         self.ending.load(SeqCst)

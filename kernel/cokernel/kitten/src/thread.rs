@@ -94,14 +94,6 @@ impl Thread {
         self.wake();
     }
 
-    /// Keeps the thread from its program until its twin runs again.
-    pub fn hold(&self) {
-        self.held.store(true, SeqCst);
-        self.notify();
-        // This returns only when the thread has left user mode.
-        self.process.space().translation.shoot_down(0..0);
-    }
-
     pub fn is_running(&self) -> bool {
         self.running_on.load(Relaxed) != NOT_RUNNING
     }

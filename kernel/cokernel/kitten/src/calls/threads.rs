@@ -1,6 +1,6 @@
 //! Calls that start and end threads.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::*;
 use skerry_machine::arch::ArchitectureCall;
@@ -58,6 +58,8 @@ pub async fn clone(caller: &Caller, arguments: CloneArguments, pidfd: Option<u64
     let thread = Thread::new(id, caller.process().clone(), allowed, caller.thread.mask.load(Relaxed));
     let mut child = Caller::new(thread, context, caller.inherited.clone());
     child.inherit_filters(caller);
+    // A hold of the whole process may have come just before the child joined it.
+    child.thread.held.fetch_or(caller.thread.held.load(SeqCst), SeqCst);
     child.clear_on_exit = if has(CLONE_CHILD_CLEARTID) { arguments.child_tid } else { 0 };
     child.start(state);
     Ok(id.into())

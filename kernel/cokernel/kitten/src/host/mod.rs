@@ -104,10 +104,8 @@ pub fn poll() {
         DOWN_LAUNCH if message.token == 0 => exec::launch(&message),
         DOWN_LAUNCH | DOWN_STILLBORN => birth::conclude(&message),
         DOWN_HOLD => {
-            if let Some(thread) =
-                process::by_id(message.process).and_then(|process| process.thread(message.thread).ok())
-            {
-                thread.hold();
+            if let Some(process) = process::by_id(message.process) {
+                process.hold(message.thread);
             }
             acknowledge(&message);
         }
