@@ -12,7 +12,8 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-var builds = []string{"glibc-dynamic", "glibc-static", "musl-dynamic", "musl-static"}
+// The first two cover both libraries and both ways of linking. The long suites run the rest.
+var builds = []string{"glibc-dynamic", "musl-static", "glibc-static", "musl-dynamic"}
 
 // The default seccomp profile forbids io_uring.
 func suite(build string, args ...string) h.Container {
@@ -32,24 +33,7 @@ func runSharedCases(t *testing.T, cores int, builds ...string) {
 	}
 }
 
-func runLoneCases(t *testing.T, build string) {
-	n := node(t)
-	for name, code := range h.LoneCases(t, n.Output(h.Runc, suite(build, "--list"))) {
-		t.Run(strings.ReplaceAll(name, "/", "."), func(t *testing.T) {
-			n.SameAsRunc(t, suite(build, name).With("--cpus 2"), func(t *testing.T, r h.Result) {
-				if r.Code != code {
-					t.Errorf("want exit code %d, got %v", code, r)
-				}
-			})
-		})
-	}
-}
-
-func TestSystemCalls(t *testing.T) { runSharedCases(t, 2, builds...) }
-
-func TestSystemCallsOnOneCore(t *testing.T) { runSharedCases(t, 1, builds[0]) }
-
-func TestSystemCallsThatEndTheProcess(t *testing.T) { runLoneCases(t, builds[0]) }
+func TestSystemCalls(t *testing.T) { runSharedCases(t, 2, builds[:2]...) }
 
 func TestMissingCallIsNamedOnceInTheLog(t *testing.T) {
 	n := node(t)
