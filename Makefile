@@ -49,7 +49,7 @@ unit: setup ## Run the tests that need no emulator
 
 test: lint unit test-parts ## Run lint, unit and the end-to-end tests, as CI does
 	$(MAKE) -C tests e2e
-	$(MAKE) kernels ARCH=arm64
+	$(MAKE) lint-c kernels ARCH=arm64
 	$(MAKE) -C tests kernels ARCH=arm64
 
 test-full: setup ## Run the long suites; SHARDS="NAME..." picks some
