@@ -65,7 +65,9 @@ func (n node) kubeletFiles(ca *authority) (map[string][]byte, error) {
 	dropIn := fmt.Appendf(nil, kubeletDropIn, policy)
 	if policy == "static" {
 		// The static policy needs some CPU time set aside for the system.
-		dropIn = append(dropIn, "reservedSystemCPUs: \"0\"\n"...)
+		// The policy rounds this up to one CPU. Reserving a whole one would leave a small node no room for
+		// a pod with a CPU of its own beside the device plugin.
+		dropIn = append(dropIn, "systemReserved: {cpu: 500m}\n"...)
 	}
 	return map[string][]byte{
 		nodeconfig.ClusterCAFile:                   ca.pem(),
