@@ -6,12 +6,15 @@ RUN ?= .
 SKIP ?=
 SUITES ?= containers pods
 TAGS ?= e2e
+TIMEOUT ?= 45m
+# A suite lists in its file "images" those that it needs.
+IMAGES ?= $(sort programs $(foreach suite,$(SUITES),$(file <e2e/$(suite)/images)))
 
 SHELL := $(abspath ../scripts/shell.sh)
 export ARCH
 
 # One package at a time, because each boots an emulator.
-GO_TEST := go test -v -p 1 -count 1 -timeout 45m -tags $(TAGS) -run '$(RUN)' -skip '$(SKIP)'
+GO_TEST := go test -v -p 1 -count 1 -timeout $(TIMEOUT) -tags $(TAGS) -run '$(RUN)' -skip '$(SKIP)'
 
 .PHONY: programs images e2e kernels full bench lint
 .NOTPARALLEL:
@@ -22,7 +25,7 @@ programs:
 
 images: programs
 	@GOARCH=$(ARCH) go build -ldflags='-s -w' -o $(OUT)/bin/ ./programs/httpd
-	@images/build.sh $(ARCH) $(OUT)
+	@images/build.sh $(ARCH) $(OUT) $(IMAGES)
 
 e2e: images
 	$(GO_TEST) $(SUITES:%=./e2e/%)
@@ -35,6 +38,7 @@ kernels: programs
 full:
 	@./full.sh $(SHARDS)
 
+bench: IMAGES = $(file <bench/images)
 bench: images
 	$(GO_TEST) ./bench
 

@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Our test programs, and BusyBox.
+
+base() {
+	local root=$1 applet
+	extract busybox-static,libc6,libgomp1,musl "$root"
+	rm -r "${root:?}"/usr/{share,lib/*/gconv}
+	for applet in cat cp env nproc sh sleep sort uname; do
+		ln -s busybox "$root/bin/$applet"
+	done
+}
+
+# patch FILE OFFSET BYTES overwrites part of a file.
+patch() {
+	printf '%b' "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
+top() {
+	local root=$1 out=$2
+	install -D --target-directory "$root/bin" "$out"/bin/*
+	install -D --mode=600 /dev/null "$root/etc/root-only"
+	mkdir "$root/broken"
+	head --bytes 2000 "$out/bin/probe" | install /dev/stdin "$root/broken/truncated"
+	install "$out/bin/probe" "$root/broken/foreign"
+	patch "$root/broken/foreign" 18 '\xf3\x00' # e_machine = EM_RISCV
+	install --mode=644 "$out/bin/probe" "$root/broken/not-executable"
+}
