@@ -72,10 +72,10 @@ base:
 $(PROGRAMS):
 	@distro/programs/build.sh $@ $(ARCH) $(OUT)/programs/$@
 
-# conda-forge has a kubelet for amd64 only, and building one takes minutes.
+# The kubelet and kube-proxy. conda-forge has them for amd64 only, and building them takes minutes.
 kubelet:
 ifeq ($(ARCH),amd64)
-	@mkdir -p $(OUT)/programs/kubelet && ln -sf "$$SKERRY_CACHE/bin/kubelet" $(OUT)/programs/kubelet
+	@mkdir -p $(OUT)/programs/kubelet && ln -sf "$$SKERRY_CACHE"/bin/{kubelet,kube-proxy} $(OUT)/programs/kubelet
 else
 	@distro/programs/build.sh $@ $(ARCH) $(OUT)/programs/$@
 endif
