@@ -24,8 +24,12 @@ link_blas() {
 	done
 }
 
-# link_open_mpi ROOT picks Open MPI's launcher.
+# link_open_mpi ROOT picks Open MPI's launcher, and the PSM library that it loads on x86-64.
 link_open_mpi() {
+	local library
+	for library in "$1"/usr/lib/libpsm1/libpsm_infinipath.so.1.*; do
+		[[ ! -e $library ]] || ln -sr "$library" "$1/usr/lib/x86_64-linux-gnu/libpsm_infinipath.so.1"
+	done
 	ln -s mpirun.openmpi "$1/usr/bin/mpirun"
 	ln -s mpiexec.openmpi "$1/usr/bin/mpiexec"
 }
