@@ -16,7 +16,7 @@ CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
 LIBCS := glibc musl
-PROGRAMS := probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
+PROGRAMS := run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
 
 .PHONY: all
 all: $(PROGRAMS:%=$(BIN)/%)
@@ -27,6 +27,9 @@ $(BIN):
 
 $(BIN)/probe: $(wildcard probe/*) ../../kernel/abi/include/skerry_abi.h
 	$(CC_musl) $(CFLAGS) -I../../kernel/abi/include -static -o $@ $(filter %.c,$^)
+
+$(BIN)/run-jobs: outside/run-jobs.c
+	$(CC_musl) $(CFLAGS) -static -s -o $@ $<
 
 $(BIN)/measure: measure/measure.c
 	$(CC_musl) $(CFLAGS) -O2 -static -o $@ $<
