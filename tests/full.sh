@@ -8,6 +8,9 @@
 cd "$SKERRY_ROOT"
 
 shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,stock} mixed)
+shards+=(amd64-{posix,cpython,stress-ng} arm64-posix)
+# A pass must be that of a whole suite.
+unset CASES
 
 suite() {
 	make test-parts ARCH="$1"
@@ -15,11 +18,14 @@ suite() {
 }
 
 run_shard() {
-	local arch=${1%-*}
+	local arch=${1%%-*}
 	case $1 in
 	*-containers) suite "$arch" containers SKIP=HundredCycles ;;
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
 	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
+	*-posix) suite "$arch" outside RUN=TestPOSIX IMAGES=posix ;;
+	*-cpython) suite "$arch" outside RUN=TestCPython IMAGES=cpython TIMEOUT=90m ;;
+	*-stress-ng) suite "$arch" outside RUN=TestStressNG IMAGES=stress-ng ;;
 	*-kernels)
 		make kernels ARCH="$arch"
 		make -C tests kernels ARCH="$arch" TAGS=e2e,full
