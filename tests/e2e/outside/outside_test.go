@@ -45,9 +45,21 @@ func compare(t *testing.T, suite Suite) {
 		t.Fatalf("none of the %d cases matches CASES=%q", len(all), selection)
 	}
 
-	runc, kitten := runBoth(t, n, suite, cases)
+	runc, kitten := newRunners(t, n, suite)
+	whole := selection.String() == ""
+	if whole {
+		runBoth(t, runc, kitten, cases)
+	} else {
+		kitten.run(cases, false)
+		runReference(runc, filter(cases, kitten.failed))
+	}
+	// Running alone also shows which of the interrupted cases brought the container down.
+	kitten.run(filter(cases, func(name string) bool {
+		return kitten.outcomes[name].Status == interrupted || kitten.failed(name) && !runc.failed(name)
+	}), true)
+
 	v := judge(runc.outcomes, kitten.outcomes, reasons)
-	t.Logf("%d cases; %v; the results are in %s", len(cases), v, kitten.folder)
+	t.Logf("%d of the %d cases have run; the results are in %s", len(cases), len(all), kitten.folder)
 	for _, name := range v.recovered {
 		t.Logf("%s has passed, though %s lists it", name, knownFile)
 	}
@@ -58,48 +70,40 @@ func compare(t *testing.T, suite Suite) {
 		t.Errorf("%s: %s, and %s does not list it", name, kitten.outcomes[name].Status, knownFile)
 		kitten.append("unlisted.log", describe(name, kitten.outcomes[name]))
 	}
-	if len(cases) < len(all) {
-		t.Logf("CASES leaves out %d cases, so the percentage is not judged", len(all)-len(cases))
-	} else if !v.reaches(suite.Percent) {
-		t.Errorf("%v, but %d%% must", v, suite.Percent)
+	if whole {
+		t.Log(v)
+		if !v.reaches(suite.Percent) {
+			t.Errorf("fewer than %d%% pass", suite.Percent)
+		}
 	}
 }
 
-// runBoth runs the cases under both runtimes at the same time. Each retries its failures once, alone.
-func runBoth(t *testing.T, n *h.Node, suite Suite, cases []string) (runc, kitten *runner) {
+func newRunners(t *testing.T, n *h.Node, suite Suite) (runc, kitten *runner) {
 	folder := h.Built("outside/" + suite.Name)
 	if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o755)); err != nil {
 		t.Fatal(err)
 	}
-	runc = &runner{suite: suite, runtime: h.Runc, folder: folder, outcomes: Outcomes{}}
-	kitten = &runner{suite: suite, runtime: h.Kitten, folder: folder, outcomes: Outcomes{}}
-	subtest := func(r *runner, body func()) {
-		t.Run(string(r.runtime), func(t *testing.T) {
-			r.t, r.node = t, n.For(t)
-			body()
-		})
-		r.t = t
-	}
+	return &runner{t, n, suite, h.Runc, folder, Outcomes{}}, &runner{t, n, suite, h.Kitten, folder, Outcomes{}}
+}
 
-	var judging sync.WaitGroup
-	defer judging.Wait()
-	judging.Go(func() {
-		subtest(runc, func() {
-			runc.run(cases, false)
-			runc.run(filter(cases, func(name string) bool {
-				status := runc.outcomes[name].Status
-				return status != passed && status != skipped && status != timeout
-			}), true)
+// runBoth uses both runtimes at the same time. Only a subtest may fail from another goroutine.
+func runBoth(t *testing.T, runc, kitten *runner, cases []string) {
+	var reference sync.WaitGroup
+	defer reference.Wait()
+	reference.Go(func() {
+		t.Run("runc", func(t *testing.T) {
+			runc.t, runc.node = t, runc.node.For(t)
+			runReference(runc, cases)
 		})
 	})
-	subtest(kitten, func() {
-		kitten.run(cases, false)
-		judging.Wait()
-		// Running alone also shows which of the interrupted cases brought the container down.
-		kitten.run(filter(cases, func(name string) bool {
-			status := kitten.outcomes[name].Status
-			return status == interrupted || status != passed && runc.outcomes[name].Status == passed
-		}), true)
-	})
-	return runc, kitten
+	kitten.run(cases, false)
+}
+
+// runReference gives each failure a second try. Timeouts get theirs together, because some cases always hang.
+func runReference(runc *runner, cases []string) {
+	runc.run(cases, false)
+	runc.run(filter(cases, func(name string) bool {
+		return runc.failed(name) && runc.outcomes[name].Status != skipped && runc.outcomes[name].Status != timeout
+	}), true)
+	runc.run(filter(cases, func(name string) bool { return runc.outcomes[name].Status == timeout }), false)
 }

@@ -47,6 +47,8 @@ func (r *runner) run(cases []string, alone bool) {
 	}
 }
 
+func (r *runner) failed(name string) bool { return r.outcomes[name].Status != passed }
+
 // container runs jobs until they or the container end, and returns the cases that have an outcome.
 func (r *runner) container(jobs []Job, atOnce int) map[string]bool {
 	c := h.Container{Image: h.Image(r.suite.Name), Command: []string{"run-jobs", strconv.Itoa(atOnce)}, Stdin: input(jobs)}

@@ -17,7 +17,7 @@ var slowPOSIX = regexp.MustCompile(`/(timer_|clock|nanosleep|pthread_(cond_|rwlo
 
 // POSIX is the Open POSIX Test Suite. Most of its time goes to sleeping.
 var POSIX = Suite{
-	Name: "posix", Percent: 98, AtOnce: 12, Flags: "--workdir /posix", Silence: 70 * time.Second,
+	Name: "posix", Percent: 98, AtOnce: 20, Flags: "--workdir /posix", Silence: 70 * time.Second,
 	List: []string{"cat", "/posix/cases"}, Parse: strings.Fields,
 	Jobs: func(cases []string) (jobs []Job) {
 		for _, name := range slowFirst(cases, slowPOSIX) {

@@ -17,12 +17,14 @@ fetch_suite() {
 
 # compile_suite FOLDER leaves NAME.test beside each source that has a main(), or NAME.error if it does not build.
 # The flags are the suite's own, less optimisation and warnings. The linker's flags halve the size of the image.
+# The cases for asynchronous I/O rely on headers that glibc's aio.h once included.
 compile_suite() (
 	fetch_suite "$1"
 	cd "$1" || exit
 	# shellcheck disable=SC2016 # the inner shell expands these
 	local compile='for source; do
 		"$0" -O0 -w -pipe -std=gnu99 -D_POSIX_C_SOURCE=200112L -D_GNU_SOURCE -Iinclude "$source" -o "${source%.c}.test" \
+			$(case $source in */aio_* | */lio_*) echo -include fcntl.h -include signal.h -include stddef.h ;; esac) \
 			-s -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096 2>"${source%.c}.error" && rm "${source%.c}.error"
 	done; true'
 	grep --recursive --files-with-matches --word-regexp --include '[0-9]*-*.c' main conformance functional stress >sources
@@ -34,6 +36,9 @@ base() {
 	local root=$1 suite applet
 	suite=$SKERRY_CACHE/posix-suite/$arch-$(declare -f fetch_suite compile_suite | content_key -)
 	cached "$suite" compile_suite
+	# These three need SCHED_SPORADIC, which Linux lacks.
+	! find "$suite" -name '*.error' | grep -vE '/(sched_h/10-1|sched_setparam/25-[34])\.error$' ||
+		die "some cases did not compile; the files above say why"
 
 	extract busybox,libc-bin,libgcc-s1 "$root"
 	rm -r "${root:?}"/usr/{share,lib/locale,lib/*/gconv}
