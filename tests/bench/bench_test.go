@@ -53,7 +53,9 @@ func TestCompareWithRunc(t *testing.T) {
 			run := session{s, t, h.Up(t, append([]string{"--no-kubernetes"}, s.boot...)...), report}
 			run.start()
 			run.calls()
+			run.processes()
 			run.memory()
+			run.mpi()
 			run.noise()
 			if s.runtime == h.Kitten {
 				run.footprint()
@@ -111,6 +113,12 @@ func (s session) calls() {
 	s.record(warm(s.measure("", "10", "calls"), 2), "-filtered")
 }
 
+func (s session) processes() {
+	s.record(warm(s.measure("", "6", "processes", "10"), 2), "")
+	s.record(warm(s.measure("", "6", "hand-off", "500"), 1), "")
+	s.record(warm(s.measure(s.twoCores, "6", "hand-off", "500"), 1), "-across")
+}
+
 func (s session) memory() {
 	s.record(warm(s.measure("", "6", "touch", "256"), 1), "")
 	// Linux does not spread threads over isolated CPUs by itself.
@@ -118,6 +126,17 @@ func (s session) memory() {
 	r := s.node.Run(s.runtime, stream)
 	h.Equal(s.t, "STREAM's check", r.Stdout, "2 threads, 4000000 elements, 0 wrong\n")
 	s.record(warm(r.Stderr, 4), "")
+}
+
+func (s session) mpi() {
+	for script, samples := range map[string]func(string) (string, error){"netpipe.sh": NetPIPESamples, "hpcc.sh": HPCCSamples} {
+		job := h.Container{Image: "mpi", Command: []string{"/workloads/" + script}}
+		lines, err := samples(s.node.Output(s.runtime, job.With(s.twoCores).With("--user nobody --workdir /tmp")))
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		s.record(lines, "")
+	}
 }
 
 func (s session) noise() {

@@ -1,11 +1,17 @@
 /* The benchmarks' instruments. Each prints samples as lines of "NAME VALUE". */
 #include <err.h>
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -55,6 +61,97 @@ static void measure_touch(const char *mebibytes)
 	munmap((void *)area, size);
 }
 
+static void reap(pid_t child)
+{
+	int status;
+
+	if (child < 0 || waitpid(child, &status, 0) != child || status)
+		errx(1, "a child did not start, or failed");
+}
+
+static void measure_processes(const char *count)
+{
+	char *no_rounds[] = {"measure", "0", "calls", NULL};
+	long start = now();
+
+	for (int i = 0; i < atoi(count); i++) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		reap(child);
+	}
+	printf("fork %.3f\n", (now() - start) / 1e6 / atoi(count));
+
+	start = now();
+	for (int i = 0; i < atoi(count); i++) {
+		pid_t child;
+		int error = posix_spawn(&child, "/bin/measure", NULL, NULL, no_rounds, environ);
+
+		reap(error ? -1 : child);
+	}
+	printf("exec %.3f\n", (now() - start) / 1e6 / atoi(count));
+}
+
+/* Two threads take the even and the odd turns. */
+static atomic_int turn;
+static int turns;
+static cpu_set_t allowed;
+
+/* Binds to the first allowed CPU or the last: Linux does not spread threads over isolated CPUs. */
+static void bind_to_end(int last)
+{
+	cpu_set_t chosen;
+
+	CPU_ZERO(&chosen);
+	for (int i = 0; !CPU_COUNT(&chosen); i++) {
+		int cpu = last ? CPU_SETSIZE - 1 - i : i;
+
+		if (CPU_ISSET(cpu, &allowed))
+			CPU_SET(cpu, &chosen);
+	}
+	if (sched_setaffinity(0, sizeof(chosen), &chosen))
+		err(1, "sched_setaffinity");
+}
+
+static void take_turn(int mine)
+{
+	for (int seen; (seen = turn) != mine;)
+		syscall(SYS_futex, &turn, FUTEX_WAIT_PRIVATE, seen, NULL);
+	turn++;
+	syscall(SYS_futex, &turn, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void *take_odd_turns(void *unused)
+{
+	bind_to_end(1);
+	for (int mine = 1; mine < turns; mine += 2)
+		take_turn(mine);
+	return NULL;
+}
+
+static void measure_hand_off(const char *pairs)
+{
+	const int untimed = 4; /* until both threads are bound and running */
+	pthread_t partner;
+	long start = 0;
+
+	turn = 0;
+	turns = untimed + 2 * atoi(pairs);
+	if (!CPU_COUNT(&allowed) && sched_getaffinity(0, sizeof(allowed), &allowed))
+		err(1, "sched_getaffinity");
+	if (pthread_create(&partner, NULL, take_odd_turns, NULL))
+		errx(1, "cannot start a thread");
+	bind_to_end(0);
+	for (int mine = 0; mine <= turns; mine += 2) {
+		take_turn(mine);
+		if (mine == untimed)
+			start = now();
+	}
+	printf("hand-off %.2f\n", (now() - start) / 1e3 / (turns - untimed));
+	pthread_join(partner, NULL);
+}
+
 /* Selfish detour: a gap between two readings of the clock is time in which something else ran. */
 static void measure_detours(const char *seconds)
 {
@@ -96,10 +193,9 @@ static const struct {
 	const char *name;
 	void (*sample)(const char *argument);
 } instruments[] = {
-	{"calls", measure_calls},
-	{"touch", measure_touch},
-	{"detours", measure_detours},
-	{"start", measure_start},
+	{"calls", measure_calls},         {"touch", measure_touch},
+	{"processes", measure_processes}, {"hand-off", measure_hand_off},
+	{"detours", measure_detours},     {"start", measure_start},
 };
 
 int main(int argc, char **argv)
@@ -111,5 +207,6 @@ int main(int argc, char **argv)
 			instruments[i].sample(argc > 3 ? argv[3] : "1");
 		return 0;
 	}
-	errx(2, "usage: measure ROUNDS {calls | touch MIB | detours SECONDS | start COMMAND}");
+	errx(2, "usage: measure ROUNDS {calls | touch MIB | processes COUNT | hand-off PAIRS | "
+		"detours SECONDS | start COMMAND}");
 }
