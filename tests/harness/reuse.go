@@ -1,0 +1,35 @@
+package harness
+
+import (
+	"context"
+	"testing"
+	"time"
+)
+
+// UpAndKeep is Up for suites whose images are slow to load. After a failed test it keeps a node that
+// still answers, and whose pool is idle.
+func UpAndKeep(t testing.TB, flags ...string) *Node {
+	t.Helper()
+	// This runs after Up's clean-up, which gives up on the node.
+	t.Cleanup(func() {
+		if t.Failed() && running != nil && poolBecomesIdle(t) {
+			running.spoiled = false
+		}
+	})
+	return Up(t, flags...)
+}
+
+func poolBecomesIdle(t testing.TB) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	for {
+		output, err := devCommand(ctx, "exec", "--", "skerry", "status", "--json").Output()
+		if err != nil {
+			return false
+		}
+		pool := Decode[Status](t, string(output)).Pool
+		if pool.Cores.Free == pool.Cores.Total && pool.MemoryBytes.Free == pool.MemoryBytes.Total {
+			return true
+		}
+	}
+}
