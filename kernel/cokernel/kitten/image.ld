@@ -15,6 +15,8 @@ SECTIONS {
     . = ALIGN(4096);
     text_end = .;
     .rodata : { *(.rodata .rodata.* .data.rel.ro .data.rel.ro.* .got .got.plt) }
+    /* build.sh fills in the names of the functions. */
+    .names : { names_start = .; BYTE(0); . = 96K; names_end = .; }
 
     . = ALIGN(4096);
     read_only_end = .;

@@ -3,6 +3,7 @@
 package containers
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 const noticeLimit = 10 * time.Second
 
 func injectFault(n *h.Node, fault string) h.Running {
-	c := n.Start(h.Kitten, h.Probe("call", fault).With("--cpus 2 --security-opt seccomp=unconfined"))
+	c := n.Start(h.Kitten, h.Program("sh", "-c", "uname -n; exec probe call "+fault).With("--cpus 2 --security-opt seccomp=unconfined"))
 	c.Await("calling")
 	return c
 }
@@ -39,8 +40,12 @@ func TestCrashedCoKernelIsReportedAndItsCoresReturn(t *testing.T) {
 			n.InjectFaults()
 			c := injectFault(n, fault)
 			start := time.Now()
-			h.Refused(t, c.Wait(), "the enclave crashed: ")
+			result := c.Wait()
+			h.Refused(t, result, "the enclave crashed: ")
 			expectWithin(t, noticeLimit, start)
+			// A container's host name is the start of its id.
+			id, _, _ := strings.Cut(result.Stdout, "\n")
+			h.HasBacktrace(t, n.Exec("skerry", "log", id).Output())
 			expectUsablePool(t, n)
 		})
 	}

@@ -26,9 +26,14 @@ func run(n *h.Node, words string) *h.Process {
 	return n.Exec(append([]string{"enclave"}, strings.Fields(words)...)...)
 }
 
-// provoke starts an enclave whose co-kernel fails in the given way.
+// provoking returns the words for an enclave whose co-kernel fails in the given way.
+func provoking(fault string) string {
+	return "-blocks 1 -image /usr/lib/skerry/cokernel-faults.img probe call " + fault
+}
+
+// provoke starts such an enclave.
 func provoke(n *h.Node, fault string) *h.Process {
-	p := run(n, "-blocks 1 -image /usr/lib/skerry/cokernel-faults.img probe call "+fault)
+	p := run(n, provoking(fault))
 	p.Await("calling")
 	return p
 }

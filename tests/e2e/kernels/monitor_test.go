@@ -65,7 +65,11 @@ func TestWriteOutsideTheGrantIsStoppedAndReported(t *testing.T) {
 func TestCrashedCoKernelIsReportedAndItsCoresReturn(t *testing.T) {
 	n := node(t)
 	for _, fault := range []string{h.Panic, h.KernelPageFault} {
-		h.Refused(t, provoke(n, fault).Wait(), "the enclave crashed: ")
+		// The enclave is named after the process that makes it.
+		r := n.Exec("sh", "-c", "echo run-$$; exec enclave "+provoking(fault)).Wait()
+		h.Refused(t, r, "the enclave crashed: ")
+		name, _, _ := strings.Cut(r.Stdout, "\n")
+		h.HasBacktrace(t, n.Exec("skerry", "log", name).Output())
 	}
 	expectUsablePool(t, n)
 }

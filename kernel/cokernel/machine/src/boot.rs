@@ -4,6 +4,7 @@ use core::panic::PanicInfo;
 
 use skerry_abi::boot::{CONTROL_OFFSET, Control, IMAGE_OFFSET};
 
+use crate::backtrace::log_callers;
 use crate::memory::{self, Physical, kernel_space};
 use crate::{arch, cpu, link, log};
 
@@ -56,8 +57,8 @@ extern "C" fn on_own_stack() -> ! {
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
     match info.location() {
-        Some(place) => log::last_words(format_args!("panic at {place}: {}", info.message())),
-        None => log::last_words(format_args!("panic: {}", info.message())),
+        Some(place) => log::last_words(format_args!("panic at {place}: {}", info.message()), log_callers),
+        None => log::last_words(format_args!("panic: {}", info.message()), log_callers),
     }
     loop {
         arch::stop();

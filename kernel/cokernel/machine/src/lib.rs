@@ -10,6 +10,8 @@ extern crate alloc;
 
 pub mod arch;
 #[cfg(target_os = "none")]
+mod backtrace;
+#[cfg(target_os = "none")]
 mod boot;
 pub mod call_numbers;
 pub mod clock;

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Write};
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use skerry_abi::boot::{LOG_SIZE, REASON_SIZE};
 
@@ -56,18 +56,23 @@ pub fn line(text: fmt::Arguments) {
     control.log_length.store(length, Release);
 }
 
-/// Tells Linux that the co-kernel has failed. The module then stops every core.
-pub fn last_words(text: fmt::Arguments) {
+/// Tells Linux that the co-kernel has failed, once `elaborate` has logged more. The module then stops every core.
+pub fn last_words(text: fmt::Arguments, elaborate: impl FnOnce()) {
     static SPOKEN: AtomicBool = AtomicBool::new(false);
+    static HAS_REASON: AtomicBool = AtomicBool::new(false);
 
-    if SPOKEN.swap(true, Relaxed) {
-        return;
-    }
-    line(text);
     let control = link::control();
-    for (place, byte) in control.reason.iter().zip(Line::new(text).bytes()) {
-        place.store(*byte, Relaxed);
+    if !SPOKEN.swap(true, Relaxed) {
+        line(text);
+        for (place, byte) in control.reason.iter().zip(Line::new(text).bytes()) {
+            place.store(*byte, Relaxed);
+        }
+        HAS_REASON.store(true, Release);
+        elaborate();
     }
-    control.panicked.store(1, Release);
-    arch::ring_linux();
+    // A later panic may be one of `elaborate`, and must then finish the job.
+    if HAS_REASON.load(Acquire) {
+        control.panicked.store(1, Release);
+        arch::ring_linux();
+    }
 }

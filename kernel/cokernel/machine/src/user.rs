@@ -1,6 +1,7 @@
 //! Running a program's thread: its registers, and why it came back.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -122,6 +123,14 @@ pub struct Delivery {
     /// The frame goes below this address.
     pub stack_top: u64,
     pub saved: SignalState,
+}
+
+/// A thread's registers, as the notes of an ELF core file have them.
+pub struct CoreNotes {
+    /// `elf_gregset_t`.
+    pub general: Vec<u64>,
+    /// The type and the contents of each further note.
+    pub extended: Vec<(u32, Vec<u8>)>,
 }
 
 /// The arguments of `clone`, whose order differs between architectures.

@@ -8,7 +8,7 @@ mod selected;
 
 // What the kernel above may use: Linux's ABI on this architecture.
 pub use selected::{AUDIT_ARCH, CALL_NAMES, Context, ELF_MACHINE, NAME, RED_ZONE, signal_frame};
-pub use selected::{architecture_call, architecture_control, auxiliary_vector, clone_arguments};
+pub use selected::{architecture_call, architecture_control, auxiliary_vector, clone_arguments, core_notes};
 // Translation tables, TLBs and caches.
 pub(crate) use selected::{DIRECT_MAP, entry, flush_page, flush_tlb, load_root, prepare_root};
 pub(crate) use selected::{publish_code, publish_entries};
@@ -22,7 +22,9 @@ pub(crate) use selected::{ExtendedRegisters, run_user};
 #[cfg(target_os = "none")]
 pub use selected::provoke_fault;
 #[cfg(target_os = "none")]
-pub(crate) use selected::{IMAGE_MAP, catch_faults, start_core, stop, switch_stack, use_kernel_tables};
+pub(crate) use selected::{
+    IMAGE_MAP, catch_faults, frame_pointer, start_core, stop, switch_stack, use_kernel_tables,
+};
 // The test's view of the fake machine.
 #[cfg(not(target_os = "none"))]
 pub use selected::Machine;

@@ -203,6 +203,11 @@ impl Frames {
         self.counters().all(|counter| counter.load(Acquire) & !LENT == 1)
     }
 
+    /// How many mappings and caches hold the first frame.
+    pub fn holders(&self) -> u64 {
+        self.counters().next().map_or(1, |counter| (counter.load(Relaxed) & !LENT).into())
+    }
+
     /// Whether Linux may have any of the frames mapped or pinned.
     pub fn is_lent(&self) -> bool {
         self.counters().any(|counter| counter.load(Relaxed) & LENT != 0)

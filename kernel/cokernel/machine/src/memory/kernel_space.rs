@@ -89,6 +89,12 @@ pub(crate) fn new_stack(core: usize) -> u64 {
     top
 }
 
+/// Whether `address` lies among the cores' stacks, or in the image, which has those for booting and failing.
+pub(crate) fn is_on_a_stack(address: u64) -> bool {
+    (STACKS..STACKS + crate::cpu::MAX_CORES as u64 * 2 * STACK_SIZE).contains(&address)
+        || (read_only_end.as_ptr() as u64..image_end.as_ptr() as u64).contains(&address)
+}
+
 /// Writes to the nearest memory below the first block that is not ours, for tests of the monitor. Without
 /// a monitor to stop that, it does nothing.
 pub fn trespass() {

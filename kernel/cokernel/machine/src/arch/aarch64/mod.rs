@@ -4,6 +4,7 @@
 mod registers;
 
 mod context;
+mod core_file;
 mod extended;
 mod features;
 mod gic;
@@ -16,6 +17,7 @@ mod trap;
 use core::arch::{asm, global_asm};
 
 pub use context::{Context, clone_arguments};
+pub use core_file::core_notes;
 pub(crate) use extended::ExtendedRegisters;
 pub use extended::{architecture_call, architecture_control};
 pub use features::auxiliary_vector;
@@ -59,6 +61,14 @@ pub(crate) fn counter() -> u64 {
         asm!("eor {0}, {1}, {1}", "ldr xzr, [sp, {0}]", out(reg) _, in(reg) counter, options(nostack, readonly))
     };
     counter
+}
+
+#[inline(always)]
+pub(crate) fn frame_pointer() -> u64 {
+    let frame;
+    // SAFETY: no side effect.
+    unsafe { asm!("mov {}, x29", out(reg) frame, options(nomem, nostack)) };
+    frame
 }
 
 /// Takes a page fault in the kernel, for tests of how the node copes with that.

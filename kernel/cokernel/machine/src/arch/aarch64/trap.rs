@@ -4,6 +4,7 @@ use core::arch::{asm, global_asm};
 
 use super::context::Context;
 use super::{features, gic, paging};
+use crate::backtrace::Place;
 use crate::memory::{Access, Physical};
 use crate::user::Trap;
 use crate::user::signals::*;
@@ -138,7 +139,8 @@ fn emulate_identification(context: &mut Context) -> Option<()> {
 extern "C" fn kernel_trap(stack: u64) -> ! {
     let (syndrome, pc, address) = (read!("esr_el1"), read!("elr_el1"), read!("far_el1"));
     panic!(
-        "exception {:#x} in the kernel at {pc:#x} (syndrome {syndrome:#x}, address {address:#x}, stack {stack:#x})",
-        class(syndrome)
+        "exception {:#x} in the kernel (syndrome {syndrome:#x}, address {address:#x}, stack {stack:#x}) at {}",
+        class(syndrome),
+        Place(pc)
     );
 }

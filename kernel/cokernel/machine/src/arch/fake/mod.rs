@@ -15,7 +15,7 @@ pub use crate::call_numbers::X86_64 as CALL_NAMES;
 use crate::cpu::{self, Cpu};
 use crate::link;
 use crate::memory::{Frames, Physical, frames};
-use crate::user::{CloneArguments, Trap};
+use crate::user::{CloneArguments, CoreNotes, Trap};
 
 pub const NAME: &str = "fake";
 pub const ELF_MACHINE: u16 = 0xfa;
@@ -139,6 +139,10 @@ pub fn architecture_control(_: u32, _: u64) -> Option<ArchitectureCall> {
 
 pub fn auxiliary_vector() -> (&'static str, [u64; 3]) {
     (NAME, [0; 3])
+}
+
+pub fn core_notes(context: &Context) -> CoreNotes {
+    CoreNotes { general: vec![context.instruction, context.stack], extended: Vec::new() }
 }
 
 pub fn clone_arguments([flags, stack, parent_tid, child_tid, thread_pointer, _]: [u64; 6]) -> CloneArguments {

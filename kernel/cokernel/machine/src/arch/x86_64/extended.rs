@@ -17,6 +17,8 @@ use crate::arch::ArchitectureCall;
 const WANTED_FEATURES: u64 = 0xe7;
 const MXCSR: usize = 24;
 const MXCSR_MASK: usize = 28;
+/// Where software describes the area to its readers.
+pub const DESCRIPTION: usize = 464;
 pub const LEGACY_SIZE: usize = 512;
 const HEADER_END: usize = LEGACY_SIZE + 64;
 

@@ -2,6 +2,7 @@
 
 mod apic;
 mod context;
+mod core_file;
 mod extended;
 mod paging;
 mod registers;
@@ -13,6 +14,7 @@ use core::arch::{asm, global_asm};
 
 pub(crate) use apic::{hardware_id, ring_linux, send_interrupt, set_timer};
 pub use context::{Context, clone_arguments};
+pub use core_file::core_notes;
 pub(crate) use extended::ExtendedRegisters;
 pub use extended::{architecture_call, architecture_control, auxiliary_vector};
 pub(crate) use paging::{DIRECT_MAP, IMAGE_MAP, entry, flush_page, flush_tlb, load_root, prepare_root};
@@ -59,6 +61,14 @@ pub(crate) fn relax() {
 pub(crate) fn stop() {
     // SAFETY: no side effect on memory.
     unsafe { asm!("cli", "hlt") };
+}
+
+#[inline(always)]
+pub(crate) fn frame_pointer() -> u64 {
+    let frame;
+    // SAFETY: no side effect.
+    unsafe { asm!("mov {}, rbp", out(reg) frame, options(nomem, nostack)) };
+    frame
 }
 
 /// Takes a page fault in the kernel, for tests of how the node copes with that.

@@ -7,13 +7,12 @@ use core::mem::offset_of;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::context::{Context, Registers};
-use super::extended::{LEGACY_SIZE, VectorState, layout};
+use super::extended::{DESCRIPTION, LEGACY_SIZE, VectorState, layout};
 use super::setup::{USER_CODE, USER_DATA};
 use super::trap::{DIRECTION_FLAG, RESUME_FLAG, TRAP_FLAG};
 use crate::user::{Delivery, SignalStack, SignalState};
 
-/// Where the XSAVE area describes itself to the program, and the marks at that place and at its end.
-const DESCRIPTION: usize = 464;
+/// The marks at the XSAVE area's description and at its end.
 const FIRST_MAGIC: u32 = 0x4650_5853;
 const LAST_MAGIC: u32 = 0x4650_5845;
 

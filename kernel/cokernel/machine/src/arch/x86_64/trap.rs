@@ -7,6 +7,7 @@ use super::context::{Context, Registers};
 use super::registers::{MACHINE_CHECK_STATUS, fault_address, write_msr};
 use super::setup::{Local, MACHINE_CHECK, USER_CODE, USER_DATA};
 use super::{apic, extended};
+use crate::backtrace::Place;
 use crate::memory::Access;
 use crate::user::Trap;
 use crate::user::signals::*;
@@ -127,7 +128,8 @@ extern "C" fn kernel_trap(&[vector, error_code, rip, _, _, rsp]: &[u64; 6]) {
         fail(
             vector,
             format_args!(
-                "in the kernel at {rip:#x} (error {error_code:#x}, address {address:#x}, stack {rsp:#x})"
+                "in the kernel (error {error_code:#x}, address {address:#x}, stack {rsp:#x}) at {}",
+                Place(rip)
             ),
         );
     }
