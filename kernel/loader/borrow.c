@@ -17,6 +17,9 @@
 #include "arch.h"
 #include "process.h"
 
+/* In process->borrowed.pages: the enclave may write to the page. */
+#define WRITABLE XA_MARK_1
+
 void skerry_borrow_init(struct skerry_process *process)
 {
 	mutex_init(&process->borrowed.mutex);
@@ -99,23 +102,28 @@ static int lend(struct skerry_process *process, struct skerry_request *request)
 		put_page(page);
 		return status;
 	}
+	if (writable)
+		xa_set_mark(&process->borrowed.pages, PHYS_PFN(address), WRITABLE);
 	/* Under the mutex, so that the answer is in the ring before any withdrawal of it. */
 	guard(spinlock_irq)(&process->enclave->lock);
 	skerry_reply_locked(process->enclave, request, page_to_phys(page), writable, 0);
 	return 0;
 }
 
-/* Nothing is lent meanwhile. The pages of an enclave that has stopped stay until its cores have. */
-static void withdraw(struct skerry_process *process, u64 start, u64 end)
+/*
+ * Takes back a range, if it has a page with the mark @concerned. Nothing is lent meanwhile. The
+ * pages of an enclave that has stopped stay until its cores have.
+ */
+static void withdraw(struct skerry_process *process, u64 start, u64 end, xa_mark_t concerned)
 {
 	unsigned long index = PHYS_PFN(start), last = PFN_UP(end) - 1;
 	struct page *page;
 
-	if (!xa_find(&process->borrowed.pages, &index, last, XA_PRESENT) ||
+	if (!xa_find(&process->borrowed.pages, &index, last, concerned) ||
 	    !skerry_command(process->enclave, (struct skerry_message) {
 		    .kind = SKERRY_DOWN_WITHDRAW,
 		    .process = process->id,
-		    .args = { PFN_PHYS(index), PFN_PHYS(last + 1) },
+		    .args = { start & PAGE_MASK, PFN_PHYS(last + 1) },
 	    }))
 		return;
 	guard(mutex)(&process->borrowed.mutex);
@@ -127,7 +135,8 @@ static void withdraw(struct skerry_process *process, u64 start, u64 end)
 	}
 }
 
-static void begin_invalidation(struct skerry_process *process, u64 start, u64 end)
+static void begin_invalidation(struct skerry_process *process, u64 start, u64 end,
+			       xa_mark_t concerned)
 {
 	scoped_guard(mutex, &process->borrowed.mutex) {
 		process->borrowed.in_progress++;
@@ -136,7 +145,7 @@ static void begin_invalidation(struct skerry_process *process, u64 start, u64 en
 	/* Some ranges end at the last address of all, which cannot be rounded up. */
 	end = min(end, TASK_SIZE_MAX);
 	if (start < end)
-		withdraw(process, start, end);
+		withdraw(process, start, end, concerned);
 }
 
 static void end_invalidation(struct skerry_process *process)
@@ -149,9 +158,12 @@ static void end_invalidation(struct skerry_process *process)
 int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
 				   const struct mmu_notifier_range *range)
 {
+	/* Writeback leaves each page where it is, so it need not interrupt a mere reader. */
+	bool protects = range->event == MMU_NOTIFY_PROTECTION_PAGE;
+
 	if (mmu_notifier_range_blockable(range))
 		begin_invalidation(container_of(notifier, struct skerry_process, notifier),
-				   range->start, range->end);
+				   range->start, range->end, protects ? WRITABLE : XA_PRESENT);
 	return 0;
 }
 
@@ -185,7 +197,7 @@ void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *
 		status = lend_patiently(process, request);
 		if (status == -ENOSPC) {
 			/* The hardware can track no more of them, so the process starts afresh. */
-			begin_invalidation(process, 0, TASK_SIZE_MAX);
+			begin_invalidation(process, 0, TASK_SIZE_MAX, XA_PRESENT);
 			end_invalidation(process);
 			status = lend_patiently(process, request);
 		}
@@ -214,7 +226,7 @@ void skerry_borrow_locked(struct skerry_enclave *enclave, struct skerry_request 
 /* Takes everything back, and lends nothing again. */
 void skerry_borrow_end(struct skerry_process *process)
 {
-	begin_invalidation(process, 0, TASK_SIZE_MAX);
+	begin_invalidation(process, 0, TASK_SIZE_MAX, XA_PRESENT);
 }
 
 /* The process has ended. */

@@ -134,7 +134,9 @@ static struct skerry_outcome hold(struct skerry_enclave *enclave, struct file *o
 		outcome.result = new_handle(enclave, opened, &stat, settled);
 	outcome.size = stat.size;
 	if (opened->f_path.mnt->mnt_flags & MNT_NOEXEC)
-		outcome.flags = SKERRY_FILE_NO_EXEC;
+		outcome.flags |= SKERRY_FILE_NO_EXEC;
+	if (settled && opened->f_path.mnt->mnt_sb->s_magic == OVERLAYFS_SUPER_MAGIC)
+		outcome.flags |= SKERRY_FILE_OF_IMAGE;
 	return outcome;
 }
 

@@ -40,6 +40,12 @@ struct skerry_process {
 	unsigned long description;
 	unsigned long description_size;
 
+	/* What a core file consists of. Only the twin that dies uses this. */
+	struct {
+		const struct skerry_core_part __user *parts;
+		u64 count;
+	} core;
+
 	/* Guarded by enclave->lock. */
 	bool launched;
 	bool ended;
@@ -102,6 +108,9 @@ int skerry_signals_forward(struct skerry_process *process);
 void skerry_signals_collect(struct skerry_process *process, u32 core);
 void skerry_signals_admit_stops(u16 flags);
 void skerry_signals_announce_hold(struct skerry_process *process, u32 thread);
+
+/* dump.c */
+void skerry_die(struct skerry_process *process, const struct skerry_message *request);
 
 /* signalfd.c */
 int skerry_signalfd(struct skerry_enclave *enclave, int fd, u64 set, u64 flags);

@@ -111,6 +111,7 @@ int skerry_signals_forward(struct skerry_process *process)
 void skerry_signals_collect(struct skerry_process *process, u32 core)
 {
 	pass_pending(process, &current->pending, core);
+	/* The signal thread may have taken one that is not yet in the ring. */
 	guard(mutex)(&process->signal_mutex);
 	pass_pending(process, &current->signal->shared_pending, core);
 }

@@ -271,6 +271,10 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 		case SKERRY_UP_CALL:
 			skerry_signals_admit_stops(message.flags);
 			return hand_over(exchange, &message);
+		case SKERRY_UP_EXIT:
+			if (message.args[1])
+				skerry_die(process, &message);
+			return hand_over(exchange, &message);
 		case SKERRY_UP_END_TWIN:
 			answer(process, twin, (struct skerry_outcome) {});
 			retire(process, twin);

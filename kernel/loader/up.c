@@ -39,6 +39,7 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	case SKERRY_UP_EXIT:
 		return args[1] <= _NSIG;
 	case SKERRY_UP_STOP:
+	case SKERRY_UP_SIGNAL_ACTION:
 		return args[0] <= _NSIG;
 	case SKERRY_UP_FORK:
 	case SKERRY_UP_EXEC:

@@ -77,7 +77,6 @@ void confine_twins(void)
 		ONLY_WITH(mmap, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED),
 		ONLY_WITH(fcntl, 1, F_DUPFD_CLOEXEC),
 		ONLY_WITH(tgkill, 0, process_id),
-		ONLY_WITH(prctl, 0, PR_SET_DUMPABLE),
 		/* What a forked or executed proxy needs to start. */
 		ONLY_WITH(ioctl, 1, SKERRY_IOCTL_PASS_SIGNALS),
 		ONLY_WITH(clone, 0, THREAD_FLAGS),

@@ -2,8 +2,10 @@
 
 #include "proxy.h"
 
+#include <linux/futex.h>
 #include <linux/mman.h>
 #include <linux/resource.h>
+#include <linux/time_types.h>
 
 int process_id;
 
@@ -24,6 +26,18 @@ static void map_mirror(void)
 			 PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, own_descriptor(),
 			 SKERRY_USER_START);
 	require(result, "map the program's memory");
+}
+
+/* An exec cannot fail any more, but another process may have taken the pid of our old signal thread. */
+static long start_signals_patiently(void)
+{
+	const struct __kernel_timespec pause = { .tv_nsec = 10 * 1000 * 1000 };
+	long result;
+	int never = 0;
+
+	for (int tries = 1; (result = start_signal_handling()) == -EAGAIN && tries < 1000; tries++)
+		SYSCALL(futex, &never, FUTEX_WAIT_PRIVATE, 0, &pause);
+	return result;
 }
 
 /* The last step of every start. Only a process that the shim has started has a @record. */
@@ -56,7 +70,7 @@ void proxy_main(long *stack)
 	}
 	map_mirror();
 	reserve_stacks();
-	start_signal_handling();
+	require(start_signals_patiently(), "start the signal thread");
 	/* A successor has inherited the filter. */
 	if (record >= 0)
 		confine_twins();

@@ -84,9 +84,9 @@ void confine_signal_thread(void);
 /* signals.c */
 __u64 set_blocked_signals(__u64 signals);
 __u64 ignored_signals(void);
-void start_signal_handling(void);
+long set_action(int signal, __u64 handler, __u64 flags);
+long start_signal_handling(void);
 void raise_by_default(int signal);
-_Noreturn void die_by_signal(int signal);
 
 /* stacks.c */
 void reserve_stacks(void);

@@ -2,14 +2,13 @@
  * Signals from Linux.
  *
  * Every thread blocks them all, so none is lost to a default action or to PID 1's rules: the
- * co-kernel decides. One thread waits for those sent to the process, and the module collects those
- * that a call raises on its twin. The exception is the kick, with which the module interrupts a call.
+ * co-kernel decides. The module takes them from Linux: in a thread that only waits for that, and in
+ * each twin before it replies. The exception is the kick, with which the module interrupts a call.
  */
 
 #include "proxy.h"
 
 #include <linux/futex.h>
-#include <linux/prctl.h>
 
 /* What rt_sigaction takes. Linux's headers describe an older layout. */
 struct signal_action {
@@ -42,24 +41,16 @@ __u64 ignored_signals(void)
 	return ignored;
 }
 
-static struct skerry_message signal_message(const siginfo_t *info, __u32 thread)
+static void on_signal(int signal, siginfo_t *info, void *context)
 {
-	struct skerry_message message = { .thread = thread };
+	struct skerry_message message = { 0 };
 
-	__builtin_memcpy(message.args, info, sizeof(message.args));
-	return message;
-}
-
-static void on_kick(int signal, siginfo_t *info, void *context)
-{
-	struct skerry_message message;
-
-	(void)signal;
-	if (info->si_code == SI_KERNEL) {
+	if (signal == SKERRY_KICK_SIGNAL && info->si_code == SI_KERNEL) {
 		cancel_own_call(context);
 		return;
 	}
-	message = signal_message(info, info->si_code == SI_TKILL ? SYSCALL(gettid) : 0);
+	message.thread = info->si_code == SI_TKILL ? SYSCALL(gettid) : 0;
+	__builtin_memcpy(message.args, info, sizeof(message.args));
 	module_call(SKERRY_IOCTL_SIGNAL, &message);
 }
 
@@ -78,22 +69,39 @@ static _Noreturn void pass_signals_in(void)
 		SYSCALL(ioctl, fd, SKERRY_IOCTL_PASS_SIGNALS);
 }
 
-/* All signals are blocked, and stay so in the thread that this starts. */
-void start_signal_handling(void)
+static long catch_signal(int signal)
 {
-	/* Without SA_RESTART, a call that the kick interrupts returns EINTR. */
-	const struct signal_action kick = {
-		.handler = on_kick,
+	/* Without SA_RESTART, a call that the signal interrupts returns EINTR. */
+	const struct signal_action action = {
+		.handler = on_signal,
 		.flags = SA_SIGINFO | SA_RESTORER,
 		.restorer = arch_signal_return,
 	};
 
-	require(SYSCALL(rt_sigaction, SKERRY_KICK_SIGNAL, &kick, NULL, sizeof(kick.blocked)),
-		"handle signals");
+	return SYSCALL(rt_sigaction, signal, &action, NULL, sizeof(action.blocked));
+}
+
+/* Serves UP_SIGNAL_ACTION. */
+long set_action(int signal, __u64 handler, __u64 flags)
+{
+	const struct signal_action action = { .handler = (void *)handler, .flags = flags };
+
+	if (handler == SKERRY_HANDLER_FORWARDS)
+		return catch_signal(signal);
+	return SYSCALL(rt_sigaction, signal, &action, NULL, sizeof(action.blocked));
+}
+
+/* All signals are blocked, and stay so in the thread that this starts. It fails at the pids limit. */
+long start_signal_handling(void)
+{
+	long result = catch_signal(SKERRY_KICK_SIGNAL);
+
 	signal_thread_confined = 0;
-	require(start_thread(THREAD_FLAGS, pass_signals_in), "start the signal thread");
-	while (!__atomic_load_n(&signal_thread_confined, __ATOMIC_ACQUIRE))
+	if (result >= 0)
+		result = start_thread(THREAD_FLAGS, pass_signals_in);
+	while (result >= 0 && !__atomic_load_n(&signal_thread_confined, __ATOMIC_ACQUIRE))
 		SYSCALL(futex, &signal_thread_confined, FUTEX_WAIT_PRIVATE, 0);
+	return result;
 }
 
 /* Lets Linux take the signal's default action, so that the parent sees the right status. */
@@ -106,13 +114,4 @@ void raise_by_default(int signal)
 	SYSCALL(rt_sigaction, signal, &standard, NULL, sizeof(standard.blocked));
 	SYSCALL(tgkill, process_id, thread, signal);
 	set_blocked_signals(before);
-}
-
-void die_by_signal(int signal)
-{
-	/* A core file would show the proxy and not the program. */
-	SYSCALL(prctl, PR_SET_DUMPABLE, 0);
-	raise_by_default(signal);
-	/* PID 1 survives its own signals. */
-	exit_process(128 + signal);
 }

@@ -24,7 +24,9 @@ long fork_proxy(const struct skerry_message *request)
 	SYSCALL(close, own_descriptor());
 	hide_descriptor(descriptor);
 	forget_other_threads();
-	start_signal_handling();
+	/* The co-kernel then makes the fork fail. */
+	if (start_signal_handling() < 0)
+		exit_process(EXIT_RUNTIME_FAILED);
 	/* The co-kernel lays the mirror out, around the shared mappings that came with the fork. */
 	launch(-1);
 }

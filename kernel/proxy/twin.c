@@ -35,6 +35,8 @@ static long perform(struct skerry_exchange *exchange)
 		return fork_proxy(request);
 	case SKERRY_UP_EXEC:
 		return execute_proxy(request);
+	case SKERRY_UP_SIGNAL_ACTION:
+		return set_action(request->args[0], request->args[1], request->args[2]);
 	case SKERRY_UP_STOP:
 		if (request->args[0])
 			raise_by_default(request->args[0]);
@@ -42,8 +44,7 @@ static long perform(struct skerry_exchange *exchange)
 	case SKERRY_UP_END_TWIN:
 		return SYSCALL(exit, 0);
 	case SKERRY_UP_EXIT:
-		if (request->args[1])
-			die_by_signal(request->args[1]);
+		/* If the request names a signal, the module has raised that. */
 		exit_process(request->args[0]);
 	default:
 		return -ENOSYS;

@@ -20,7 +20,7 @@ const RingSlots = 0x200
 // In the `flags` of a request: queue the reply without interrupting a core.
 const MessageQuiet = 0x1
 
-// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, is neither blocked nor ignored, so a terminal may raise it.
 const MessageStopOnRead = 0x2
 
 const MessageStopOnWrite = 0x4
@@ -43,7 +43,7 @@ const UpNewTwin = 0x4
 const UpEndTwin = 0x5
 
 // For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
-// A process that its own signals cannot kill exits with 128 plus the signal.
+// If Linux then dumps core, the file consists of the `args[3]` `CorePart`s at `args[2]` in the mirror.
 const UpExit = 0x6
 
 // The grant has run out and `process` is the victim: count that, and kill its proxy.
@@ -128,6 +128,10 @@ const UpNameFile = 0x18
 // of `process`. It is ordered as `UP_PROTECT` is.
 const UpUnmap = 0x19
 
+// Request for a twin: give the proxy the handler `args[1]` and the flags `args[2]` for signal `args[0]`.
+// The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
+const UpSignalAction = 0x1a
+
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 
@@ -170,11 +174,17 @@ const CallNotStarted = 0x201
 // The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
 const CallReadSignals = 0x258
 
+// The signal interrupts the twin's call, and is passed in.
+const HandlerForwards = 0x2
+
 // The file lies on a `noexec` mount.
 const FileNoExec = 0x1
 
 // The file is `/dev/zero`. No handle was opened.
 const FileZero = 0x2
+
+// The file is part of the image, so holding it open after its last use hinders nobody.
+const FileOfImage = 0x4
 
 type Message struct {
 	Kind uint16
@@ -193,6 +203,16 @@ type Message struct {
 	Number uint64
 
 	Args [6]uint64
+}
+
+// Bytes of the mirror that go into a core file. Parts come in the order of their offsets, and the file
+// has zeros between them.
+type CorePart struct {
+	Offset uint64
+
+	Address uint64
+
+	Size uint64
 }
 
 // A `Message` in shared memory. Its reader copies it out before looking at it.

@@ -17,7 +17,7 @@
 #define SKERRY_RING_SLOTS 0x200UL
 // In the `flags` of a request: queue the reply without interrupting a core.
 #define SKERRY_MESSAGE_QUIET 0x1UL
-// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, is neither blocked nor ignored, so a terminal may raise it.
 #define SKERRY_MESSAGE_STOP_ON_READ 0x2UL
 #define SKERRY_MESSAGE_STOP_ON_WRITE 0x4UL
 // Core `core` is running, and has left the boot stack.
@@ -33,7 +33,7 @@
 // For a twin: end.
 #define SKERRY_UP_END_TWIN 0x5UL
 // For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
-// A process that its own signals cannot kill exits with 128 plus the signal.
+// If Linux then dumps core, the file consists of the `args[3]` `CorePart`s at `args[2]` in the mirror.
 #define SKERRY_UP_EXIT 0x6UL
 // The grant has run out and `process` is the victim: count that, and kill its proxy.
 #define SKERRY_UP_OUT_OF_MEMORY 0x7UL
@@ -98,6 +98,9 @@
 // Unmap the addresses from `args[0]` up to `args[1]`, which lie outside the mirror, in the proxy
 // of `process`. It is ordered as `UP_PROTECT` is.
 #define SKERRY_UP_UNMAP 0x19UL
+// Request for a twin: give the proxy the handler `args[1]` and the flags `args[2]` for signal `args[0]`.
+// The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
+#define SKERRY_UP_SIGNAL_ACTION 0x1aUL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
@@ -128,10 +131,14 @@
 #define SKERRY_CALL_NOT_STARTED 0x201UL
 // The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
 #define SKERRY_CALL_READ_SIGNALS 0x258UL
+// The signal interrupts the twin's call, and is passed in.
+#define SKERRY_HANDLER_FORWARDS 0x2UL
 // The file lies on a `noexec` mount.
 #define SKERRY_FILE_NO_EXEC 0x1UL
 // The file is `/dev/zero`. No handle was opened.
 #define SKERRY_FILE_ZERO 0x2UL
+// The file is part of the image, so holding it open after its last use hinders nobody.
+#define SKERRY_FILE_OF_IMAGE 0x4UL
 
 struct skerry_message {
 	__u16 kind;
@@ -145,6 +152,15 @@ struct skerry_message {
 	__u64 args[6];
 };
 _Static_assert(sizeof(struct skerry_message) == 80, "layout");
+
+// Bytes of the mirror that go into a core file. Parts come in the order of their offsets, and the file
+// has zeros between them.
+struct skerry_core_part {
+	__u64 offset;
+	__u64 address;
+	__u64 size;
+};
+_Static_assert(sizeof(struct skerry_core_part) == 24, "layout");
 
 // A `Message` in shared memory. Its reader copies it out before looking at it.
 struct skerry_slot {

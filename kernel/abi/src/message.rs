@@ -17,7 +17,7 @@ abi! {
 
         /// In the `flags` of a request: queue the reply without interrupting a core.
         MESSAGE_QUIET = 1;
-        /// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, would stop the thread, so let the terminal do that.
+        /// In the `flags` of `UP_CALL`: `SIGTTIN`, or `SIGTTOU`, is neither blocked nor ignored, so a terminal may raise it.
         MESSAGE_STOP_ON_READ = 2;
         MESSAGE_STOP_ON_WRITE = 4;
 
@@ -34,7 +34,7 @@ abi! {
         /// For a twin: end.
         UP_END_TWIN = 5;
         /// For a twin: end the process with exit code `args[0]` or, if `args[1]` is not 0, by that signal.
-        /// A process that its own signals cannot kill exits with 128 plus the signal.
+        /// If Linux then dumps core, the file consists of the `args[3]` `CorePart`s at `args[2]` in the mirror.
         UP_EXIT = 6;
         /// The grant has run out and `process` is the victim: count that, and kill its proxy.
         UP_OUT_OF_MEMORY = 7;
@@ -99,6 +99,9 @@ abi! {
         /// Unmap the addresses from `args[0]` up to `args[1]`, which lie outside the mirror, in the proxy
         /// of `process`. It is ordered as `UP_PROTECT` is.
         UP_UNMAP = 25;
+        /// Request for a twin: give the proxy the handler `args[1]` and the flags `args[2]` for signal `args[0]`.
+        /// The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
+        UP_SIGNAL_ACTION = 26;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;
@@ -132,10 +135,15 @@ abi! {
         /// The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.
         CALL_READ_SIGNALS = 600;
 
+        /// The signal interrupts the twin's call, and is passed in.
+        HANDLER_FORWARDS = 2;
+
         /// The file lies on a `noexec` mount.
         FILE_NO_EXEC = 1;
         /// The file is `/dev/zero`. No handle was opened.
         FILE_ZERO = 2;
+        /// The file is part of the image, so holding it open after its last use hinders nobody.
+        FILE_OF_IMAGE = 4;
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -149,6 +157,14 @@ abi! {
         token: u64,
         number: u64,
         args: u64[6],
+    }
+
+    /// Bytes of the mirror that go into a core file. Parts come in the order of their offsets, and the file
+    /// has zeros between them.
+    struct CorePart {
+        offset: u64,
+        address: u64,
+        size: u64,
     }
 
     /// A `Message` in shared memory. Its reader copies it out before looking at it.

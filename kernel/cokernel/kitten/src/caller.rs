@@ -2,19 +2,19 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::pin::Pin;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::{BUS_ADRERR, SEGV_ACCERR, SEGV_MAPERR, SIGBUS, SIGSEGV};
 use skerry_abi::message::{UP_END_TWIN, UP_EXIT};
 use skerry_machine::user::{self, Context, ExtendedState, SignalStack, Trap};
 
+use crate::dump::Crash;
 use crate::errno::Errno;
 use crate::memory::{Access, AddressSpace, Fault};
 use crate::process::Process;
 use crate::seccomp::Filters;
 use crate::signal::Info;
-use crate::thread::Thread;
+use crate::thread::{Life, Thread};
 use crate::{calls, futex, host, sched};
 
 /// What a new thread takes over from the one that makes it.
@@ -27,6 +27,8 @@ pub struct Inherited {
     pub no_new_privileges: bool,
     /// The mode of `set_mempolicy`.
     pub memory_policy: u32,
+    /// Its personality asks for programs at fixed addresses.
+    pub fixed_layout: bool,
 }
 
 pub struct Caller {
@@ -41,12 +43,14 @@ pub struct Caller {
     pub saved_mask: Option<u64>,
     /// How a signal interrupted the last call, until that is repeated or has failed.
     pub interruption: Option<Errno>,
+    /// When an interrupted sleep would have ended, until that is repeated or a handler runs.
+    pub sleep_deadline: Option<u64>,
     /// The word to clear and wake when the thread ends.
     pub clear_on_exit: u64,
     /// Set when the thread has asked to end.
     pub exit_code: Option<u8>,
-    /// Set when the thread has ended its process: the arguments of `UP_EXIT`.
-    process_status: Option<[u64; 2]>,
+    /// Set when the thread has ended its whole process so.
+    process_exit_code: Option<u8>,
 }
 
 /// Why a thread has stopped computing.
@@ -72,9 +76,10 @@ impl Caller {
             signal_stack: SignalStack::default(),
             saved_mask: None,
             interruption: None,
+            sleep_deadline: None,
             clear_on_exit: 0,
             exit_code: None,
-            process_status: None,
+            process_exit_code: None,
         }
     }
 
@@ -87,8 +92,7 @@ impl Caller {
         self.thread.clone().start(state, self.live());
     }
 
-    /// Boxed, since a thread's calls start the lives of others.
-    pub fn live(self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    pub fn live(self) -> Life {
         Box::pin(self.run())
     }
 
@@ -145,22 +149,22 @@ impl Caller {
 
     /// Ends the whole process with an exit code.
     pub fn exit_process(&mut self, code: u8) {
-        self.end_process([code.into(), 0]);
+        if self.process().end() {
+            self.process_exit_code = Some(code);
+        }
     }
 
     /// Ends the whole process as killed by a signal.
-    pub fn die(&mut self, signal: u32) {
-        self.end_process([0, signal.into()]);
-    }
-
-    fn end_process(&mut self, status: [u64; 2]) {
+    pub fn die(&self, info: Info) {
+        let mut crash = self.process().crash.lock();
         if self.process().end() {
-            self.process_status = Some(status);
+            *crash = Some(Crash::new(info, self.thread.id));
         }
     }
 
     async fn leave(mut self) {
         let process = self.process().clone();
+        let has_crashed = process.crash.lock().as_mut().map(|crash| crash.witness(&self)).is_some();
         let was_last = {
             let mut threads = process.threads.lock();
             threads.remove(&self.thread.id);
@@ -173,11 +177,18 @@ impl Caller {
         process.retarget(process.pending.set());
         // Other processes may share these words, so they are settled before Linux reports the end.
         futex::release_robust_list(&self).await;
-        if self.clear_on_exit != 0 && self.space.write(self.clear_on_exit, 0_u32).await.is_ok() {
+        // A debugger finds the threads of a core file by this word.
+        if self.clear_on_exit != 0
+            && !has_crashed
+            && self.space.write(self.clear_on_exit, 0_u32).await.is_ok()
+        {
             futex::wake_one(&self, self.clear_on_exit).await;
         }
-        if let Some(status) = self.process_status {
-            host::tell(self.for_twin(UP_EXIT, status));
+        let crash = process.crash.lock().take_if(|_| was_last);
+        if let Some(crash) = crash {
+            host::tell(self.for_twin(UP_EXIT, crash.conclude(&self).await));
+        } else if let Some(code) = self.process_exit_code {
+            host::tell(self.for_twin(UP_EXIT, [code.into()]));
         } else if !process.is_ending() {
             host::tell(self.for_twin(UP_END_TWIN, []));
         }

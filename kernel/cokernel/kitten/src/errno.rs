@@ -11,8 +11,8 @@ macro_rules! errors {
     ($($name:ident)*) => { $(pub const $name: Errno = Errno(linux_raw_sys::errno::$name);)* };
 }
 
-errors!(E2BIG EACCES EAGAIN EBADF EDEADLK EEXIST EFAULT EINTR EINVAL ELOOP ENAMETOOLONG ENOENT ENOEXEC ENOMEM);
-errors!(ENOSYS EOPNOTSUPP EOVERFLOW EPERM ESRCH ETIMEDOUT);
+errors!(E2BIG EACCES EAGAIN EBADF EBUSY EDEADLK EEXIST EFAULT EINTR EINVAL ELOOP ENAMETOOLONG ENODEV ENOENT);
+errors!(ENOEXEC ENOMEM ENOSYS EOPNOTSUPP EOVERFLOW EPERM ESRCH ETIMEDOUT);
 
 // A signal interrupted the call. Programs never see these.
 /// Repeat the call, unless a handler without `SA_RESTART` runs.

@@ -14,6 +14,7 @@ extern crate alloc;
 mod birth;
 mod caller;
 pub mod calls;
+mod dump;
 mod errno;
 mod exec;
 mod futex;

@@ -2,7 +2,9 @@
 
 use alloc::sync::Arc;
 
-use linux_raw_sys::general::{RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_SIGPENDING, RLIMIT_STACK};
+use linux_raw_sys::general::{
+    RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_MEMLOCK, RLIMIT_SIGPENDING, RLIMIT_STACK,
+};
 use skerry_abi::proxy::RESOURCE_LIMITS;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -33,6 +35,11 @@ impl Limits {
         matches!(resource, RLIMIT_AS | RLIMIT_CPU | RLIMIT_DATA | RLIMIT_SIGPENDING | RLIMIT_STACK)
     }
 
+    /// Whether both sides need it: Linux counts the pages that it pins against this one.
+    pub fn is_shared(resource: u32) -> bool {
+        resource == RLIMIT_MEMLOCK
+    }
+
     pub fn get(&self, resource: u32) -> Limit {
         self.0[resource as usize]
     }
@@ -40,10 +47,13 @@ impl Limits {
     pub fn set(&mut self, resource: u32, limit: Limit) {
         self.0[resource as usize] = limit;
     }
+}
 
-    pub fn for_space(&self) -> SpaceLimits {
-        let soft = |resource| self.get(resource).soft;
-        SpaceLimits { stack: soft(RLIMIT_STACK), total: soft(RLIMIT_AS), data: soft(RLIMIT_DATA) }
+impl SpaceLimits {
+    /// The limit on locked memory depends on a capability too, so each call that locks sets it.
+    fn adopt(&mut self, limits: &Limits) {
+        let soft = |resource| limits.get(resource).soft;
+        (self.stack, self.total, self.data) = (soft(RLIMIT_STACK), soft(RLIMIT_AS), soft(RLIMIT_DATA));
     }
 }
 
@@ -51,7 +61,7 @@ impl Process {
     /// Puts the process's limits into effect.
     pub fn apply_limits(self: &Arc<Self>) {
         let limits = self.limits.lock().clone();
-        self.space().lock().limits = limits.for_space();
+        self.space().lock().limits.adopt(&limits);
         self.limit_cpu_time(limits.get(RLIMIT_CPU));
     }
 }

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use skerry_machine::SpinLock;
 
+use crate::dump::Crash;
 use crate::errno::{ESRCH, Result};
 use crate::host::Spares;
 use crate::limits::Limits;
@@ -53,11 +54,13 @@ pub struct Process {
     pub lender: SpinLock<Option<Arc<Thread>>>,
     pub spares: SpinLock<Spares>,
     pub actions: SpinLock<Actions>,
-    /// Which of the signals of terminals have their default action.
-    pub default_stops: AtomicU64,
+    /// Which of the signals of terminals it does not ignore.
+    pub heeded_stops: AtomicU64,
     pub pending: Pending,
     pub timers: SpinLock<Timers>,
     pub limits: SpinLock<Limits>,
+    /// Set if a signal is ending it. Its lock comes before `threads`.
+    pub crash: SpinLock<Option<Crash>>,
     ending: AtomicBool,
 }
 
@@ -75,10 +78,11 @@ impl Process {
             lender: SpinLock::default(),
             spares: SpinLock::default(),
             actions: SpinLock::default(),
-            default_stops: AtomicU64::new(0),
+            heeded_stops: AtomicU64::new(0),
             pending: Pending::new(id, 0),
             timers: SpinLock::default(),
             limits: SpinLock::default(),
+            crash: SpinLock::default(),
             ending: AtomicBool::new(false),
         });
         PROCESSES.lock().insert(id, process.clone());

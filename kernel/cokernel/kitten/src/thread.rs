@@ -1,7 +1,9 @@
 //! What other threads can see of a thread. The rest is in its `Caller`.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::future::poll_fn;
+use core::pin::Pin;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use core::task::Waker;
@@ -14,6 +16,9 @@ use crate::process::Process;
 use crate::sched::{self, CoreSet, Placement};
 use crate::seccomp::Filters;
 use crate::signal::Pending;
+
+/// All that a thread does. It is boxed, since a thread's calls start the lives of others.
+pub type Life = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 const NOT_RUNNING: usize = usize::MAX;
 
@@ -62,8 +67,8 @@ impl Thread {
     }
 
     /// Runs `life` as this thread. While it runs, the core's registers hold its extended state.
-    pub fn start(self: Arc<Self>, mut state: ExtendedState, life: impl Future<Output = ()> + Send + 'static) {
-        let (thread, mut life) = (self.clone(), alloc::boxed::Box::pin(life));
+    pub fn start(self: Arc<Self>, mut state: ExtendedState, mut life: Life) {
+        let thread = self.clone();
         let on_core = poll_fn(move |context| {
             state.load();
             thread.runtime.lock().running_since = Some(clock::monotonic());

@@ -16,8 +16,8 @@ pub async fn open(caller: &Caller, args: Args, path: u64, flags: u64) -> Result 
     let descriptor = caller.delegate(args, RESTART).await?;
     if flags & u64::from(O_ACCMODE | O_PATH) == 0
         && let Ok(path) = caller.space.read_string(path, SHORT_PATH, ENAMETOOLONG).await
-        && let Some(file) = procfs::File::at(&path, caller)
-        && let Err(errno) = procfs::substitute(caller, file, descriptor, flags).await
+        && procfs::may_be_ours(&path)
+        && let Err(errno) = procfs::substitute(caller, descriptor, flags).await
     {
         linux!(caller, close, descriptor).await?;
         return Err(errno);

@@ -14,8 +14,9 @@ use spin::Once;
 use super::{lacking, threads};
 use crate::birth::Heritage;
 use crate::caller::Caller;
-use crate::errno::{E2BIG, EINVAL, ENAMETOOLONG, ENOENT, ESRCH, NO_RESULT, Result, require};
+use crate::errno::{E2BIG, EAGAIN, EINVAL, ENAMETOOLONG, ENOENT, ESRCH, NO_RESULT, Result, require};
 use crate::exec::Strings;
+use crate::host::linux;
 use crate::memory::{PAGE_SIZE, ensure_kernel_memory};
 use crate::sched;
 
@@ -80,13 +81,16 @@ pub async fn fork(caller: &Caller, arguments: CloneArguments, pidfd: u64) -> Res
             child.signal_stack =
                 if has(CLONE_VM) && !has(CLONE_VFORK) { Default::default() } else { signal_stack };
             child.clear_on_exit = if has(CLONE_CHILD_CLEARTID) { child_tid } else { 0 };
-            child.thread.clone().start(state, async move {
-                if has(CLONE_CHILD_SETTID) {
-                    // As in Linux, the child starts even if its id cannot be stored.
-                    let _ = child.space.write(child_tid, child.thread.id).await;
-                }
-                child.live().await;
-            });
+            child.thread.clone().start(
+                state,
+                Box::pin(async move {
+                    if has(CLONE_CHILD_SETTID) {
+                        // As in Linux, the child starts even if its id cannot be stored.
+                        let _ = child.space.write(child_tid, child.thread.id).await;
+                    }
+                    child.live().await;
+                }),
+            );
             Some(process)
         });
         parent.wake();
@@ -101,7 +105,20 @@ pub async fn fork(caller: &Caller, arguments: CloneArguments, pidfd: u64) -> Res
         !has(CLONE_VFORK) || child.as_ref().is_none_or(|child| child.is_ending())
     };
     sched::until(|| outcome.get().is_some_and(is_settled) || caller.process().is_ending()).await;
+    if outcome.get().is_some_and(Option::is_none) {
+        return bury(caller, pid, has(CLONE_PIDFD).then_some(pidfd)).await;
+    }
     Ok(pid)
+}
+
+/// A forked proxy has ended before the program ran, most likely as the pids limit had no room for its second thread.
+async fn bury(caller: &Caller, pid: u64, pidfd: Option<u64>) -> Result {
+    // It may have been reaped without a wait.
+    let _ = linux!(caller, wait4, pid, 0, __WALL).await;
+    if let Some(address) = pidfd {
+        linux!(caller, close, caller.space.read::<u32>(address).await?).await?;
+    }
+    Err(EAGAIN)
 }
 
 async fn read_strings(caller: &Caller, mut array: u64) -> Result<Strings> {
@@ -160,10 +177,13 @@ pub async fn execute(
         for (which, setting) in timers {
             let _ = new.swap_interval_timer(which, setting.ok());
         }
-        heir.thread.clone().start(ExtendedState::initial(), async move {
-            heir.begin(program);
-            heir.live().await;
-        });
+        heir.thread.clone().start(
+            ExtendedState::initial(),
+            Box::pin(async move {
+                heir.begin(program);
+                heir.live().await;
+            }),
+        );
     };
     match caller.beget(UP_EXEC, [0, 0], Box::new(delivery)).await {
         // The proxy has gone, as it should.

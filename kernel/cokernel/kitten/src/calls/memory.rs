@@ -7,17 +7,15 @@ use core::ops::Range;
 use linux_raw_sys::general::*;
 use skerry_abi::USER_END;
 use skerry_abi::message::{FILE_NO_EXEC, FILE_ZERO, UP_OPEN_MAPPED};
-use skerry_machine::memory::usage;
 
-use super::{Args, shared};
+use super::{Args, locking, shared};
 use crate::caller::Caller;
-use crate::errno::{EACCES, EBADF, EINVAL, ENOMEM, EOVERFLOW, EPERM, Errno, Result, require};
+use crate::errno::{EACCES, EBADF, EBUSY, EINVAL, ENOMEM, EOVERFLOW, EPERM, Errno, Result, require};
 use crate::host::{self, linux};
 use crate::memory::{
     Access, Backing, Fault, Object, OnFork, PAGE_SIZE, Place, Region, Role, overlap, page_down, page_up,
 };
 
-const ON_FAULT: u64 = MLOCK_ONFAULT as u64;
 /// The flag that asks for an address in the first 2 GiB, on the architectures that have it.
 const MAP_LOW: u32 = 0x40;
 
@@ -49,6 +47,9 @@ pub async fn map(caller: &Caller, args: Args) -> Result {
         open(caller, descriptor, shared.then_some(length), &mut region).await?
     };
     region.locked = has(MAP_LOCKED);
+    if region.locked {
+        Box::pin(locking::admit(caller)).await?;
+    }
     require(file.is_none() || offset.checked_add(length).is_some(), EOVERFLOW)?;
     let object = file.map(|file| (file, offset)).or_else(|| shared.then(|| (Object::anonymous(length), 0)));
 
@@ -70,7 +71,7 @@ pub async fn map(caller: &Caller, args: Args) -> Result {
     if !caller.space.lock().borrowed_parts(&(start..start + length)).is_empty() {
         Box::pin(shared::map_in_proxy(caller, start..start + length, args)).await?;
     }
-    if has(MAP_POPULATE | MAP_LOCKED) && !has(MAP_NONBLOCK) {
+    if (has(MAP_POPULATE | MAP_LOCKED) && !has(MAP_NONBLOCK)) || caller.space.lock().fills_new_mappings {
         // As in Linux, the mapping stands even if it cannot be filled.
         let _ = fill(caller, start..start + length).await;
     }
@@ -89,7 +90,7 @@ async fn open(
     if opened.is_ok_and(|[_, _, flags, ..]| flags & FILE_ZERO != 0) {
         return Ok(None);
     }
-    let file = opened.map(|[handle, size, flags, ..]| (Object::of_file(handle, size), flags));
+    let file = opened.map(|reply @ [_, _, flags, ..]| (Object::of_opened(reply), flags));
     if let Some(length) = shared {
         // Linux can share more kinds of file than it can read, and says itself what it refuses.
         require(!matches!(file, Err(EBADF)), EBADF)?;
@@ -101,7 +102,7 @@ async fn open(
 }
 
 /// Maps the pages of `range` as their first use would.
-async fn fill(caller: &Caller, range: Range<u64>) -> Result<()> {
+pub async fn fill(caller: &Caller, range: Range<u64>) -> Result<()> {
     let mut next = range.start;
     while next < range.end {
         let (around, access) = {
@@ -187,14 +188,21 @@ pub async fn advise(caller: &Caller, address: u64, length: u64, advice: u64) -> 
         linux!(caller, madvise, part.start, part.end - part.start, advice).await?;
     }
     match advice as u32 {
-        // Hints about paging, merging and dumps, none of which an enclave does.
-        MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED | MADV_COLD | MADV_PAGEOUT
-        | MADV_DONTDUMP | MADV_DODUMP => {}
+        // Hints about paging, which an enclave does not do.
+        MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL | MADV_WILLNEED | MADV_COLD | MADV_PAGEOUT => {}
+        advice @ (MADV_DONTDUMP | MADV_DODUMP) => {
+            change(caller, &range, |region| region.in_core_file = advice == MADV_DODUMP)?
+        }
         MADV_DONTFORK => change(caller, &range, |region| region.on_fork = OnFork::Omit)?,
         MADV_DOFORK | MADV_KEEPONFORK => change(caller, &range, |region| region.on_fork = OnFork::Copy)?,
         MADV_WIPEONFORK => {
             require_anonymous(caller, &range)?;
             change(caller, &range, |region| region.on_fork = OnFork::Wipe)?;
+        }
+        MADV_DONTNEED
+            if caller.space.lock().regions.overlapping(range.clone()).any(|(_, region)| region.locked) =>
+        {
+            return Err(EINVAL);
         }
         MADV_DONTNEED | MADV_DONTNEED_LOCKED => caller.space.lock().discard(range.clone())?,
         MADV_FREE => {
@@ -258,36 +266,13 @@ pub async fn residency(caller: &Caller, address: u64, length: u64, vector: u64) 
 pub async fn synchronize(caller: &Caller, address: u64, length: u64, flags: u64) -> Result {
     require(flags <= 7 && flags as u32 & (MS_SYNC | MS_ASYNC) != MS_SYNC | MS_ASYNC, EINVAL)?;
     let range = pages(address, length, ENOMEM)?;
+    let is_locked = caller.space.lock().regions.overlapping(range.clone()).any(|(_, region)| region.locked);
+    require(!is_locked || flags as u32 & MS_INVALIDATE == 0, EBUSY)?;
     let borrowed = caller.space.lock().borrowed_parts(&range);
     for part in borrowed {
         linux!(caller, msync, part.start, part.end - part.start, flags).await?;
     }
     require_mapped(caller, &range)
-}
-
-/// The grant is never swapped, so locking only maps pages now and keeps them from `reclaim`.
-pub async fn lock(caller: &Caller, address: u64, length: u64, locked: bool, flags: u64) -> Result {
-    require(flags & !ON_FAULT == 0, EINVAL)?;
-    let range = pages(page_down(address), length.saturating_add(address % PAGE_SIZE), ENOMEM)?;
-    require_mapped(caller, &range)?;
-    if locked && flags != ON_FAULT {
-        require(range.end - range.start <= usage().total, ENOMEM)?;
-    }
-    change(caller, &range, |region| region.locked = locked)?;
-    if locked && flags != ON_FAULT {
-        fill(caller, range).await?;
-    }
-    Ok(0)
-}
-
-/// As with `MCL_ONFAULT`: pages stay once they are touched.
-pub fn lock_all(flags: u64) -> Result {
-    let flags = flags as u32;
-    require(
-        flags & (MCL_CURRENT | MCL_FUTURE) != 0 && flags & !(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0,
-        EINVAL,
-    )
-    .map(|()| 0)
 }
 
 pub fn barrier(caller: &Caller, command: u64, flags: u64) -> Result {

@@ -5,6 +5,7 @@ mod faults;
 mod files;
 mod fork;
 mod futex;
+mod locking;
 mod memory;
 mod numa;
 mod process;
@@ -31,6 +32,7 @@ use table::{Immediate, Local};
 
 use crate::caller::Caller;
 use crate::errno::{EINTR, ENOSYS, Errno, NO_RESULT, RESTART, RESTART_ALWAYS, RESTART_UNHANDLED, Result};
+use crate::procfs;
 
 type Args = [u64; 6];
 
@@ -54,7 +56,7 @@ pub(crate) fn serve_at_once(caller: &mut Caller) -> bool {
 pub(crate) async fn serve(caller: &mut Caller) {
     let (number, args) = caller.context.call();
     let result = match table::handling(number) {
-        Handling::Immediate(call) => immediate(caller, call, args),
+        Handling::Immediate(_) => unreachable!("`serve_at_once` has served it"),
         Handling::Local(call) | Handling::Assisted(call) => local(caller, call, args).await,
         Handling::Delegated => caller.delegate(args, RESTART).await,
         Handling::DelegatedWait => caller.delegate(args, RESTART_UNHANDLED).await,
@@ -100,8 +102,8 @@ fn immediate(caller: &mut Caller, call: Immediate, [a, b, ..]: Args) -> Result {
     match call {
         brk => Ok(caller.space.lock().set_break(a)),
         munmap => memory::unmap(caller, a, b),
-        mlockall => memory::lock_all(a),
-        munlockall => Ok(0),
+        munlock => locking::unlock(caller, a, b),
+        munlockall => locking::unlock_all(caller),
         membarrier => memory::barrier(caller, a, b),
         shmdt => shared::detach(caller, a),
         exit => threads::exit(caller, a),
@@ -135,12 +137,14 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         madvise => memory::advise(caller, a, b, c).await,
         mincore => Box::pin(memory::residency(caller, a, b, c)).await,
         msync => memory::synchronize(caller, a, b, c).await,
-        mlock => memory::lock(caller, a, b, true, 0).await,
-        mlock2 => memory::lock(caller, a, b, true, c).await,
-        munlock => memory::lock(caller, a, b, false, 0).await,
+        mlock => Box::pin(locking::lock(caller, a, b, 0)).await,
+        mlock2 => Box::pin(locking::lock(caller, a, b, c)).await,
+        mlockall => Box::pin(locking::lock_all(caller, a)).await,
         mbind => Box::pin(numa::bind(caller, args)).await,
         set_mempolicy => Box::pin(numa::set_policy(caller, a, b, c)).await,
         get_mempolicy => Box::pin(numa::get_policy(caller, args)).await,
+        move_pages => Box::pin(numa::locate_pages(caller, args)).await,
+        migrate_pages => Box::pin(numa::migrate(caller, a, b, d)).await,
         shmat => Box::pin(shared::attach(caller, a, b, c)).await,
         process_vm_readv | process_vm_writev => {
             Box::pin(remote::copy(caller, args, call == process_vm_writev)).await
@@ -166,6 +170,7 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         getrlimit => Box::pin(process::limit(caller, args, [0, a, 0, b])).await,
         setrlimit => Box::pin(process::limit(caller, args, [0, a, b, 0])).await,
         prlimit64 => Box::pin(process::limit(caller, args, [a, b, c, d])).await,
+        personality => Box::pin(process::set_personality(caller, args)).await,
         uname => Box::pin(process::uname(caller, args)).await,
         sysinfo => Box::pin(process::sysinfo(caller, args)).await,
 
@@ -212,6 +217,7 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
 
         open => Box::pin(files::open(caller, args, a, b)).await,
         openat => Box::pin(files::open(caller, args, b, c)).await,
+        getdents64 => Box::pin(procfs::list_directory(caller, args)).await,
         // The descriptor is gone even if the call was interrupted, so it must not be repeated.
         close => caller.delegate(args, EINTR).await,
         ppoll => files::wait_under_mask(caller, args, 3).await,

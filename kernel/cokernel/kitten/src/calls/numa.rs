@@ -1,15 +1,22 @@
 //! Memory policies. An enclave appears as the one node 0, so every policy that names it is met.
 
+use alloc::sync::Arc;
+
 use super::Args;
 use super::memory::{pages, require_mapped};
 use crate::caller::Caller;
-use crate::errno::{EFAULT, EINVAL, Result, require};
+use crate::errno::{EFAULT, EINVAL, ENODEV, ENOENT, Result, require};
+use crate::host::linux;
+use crate::process::{self, Process};
 
 const DEFAULT: u32 = 0;
 const PREFERRED: u32 = 1;
+const BIND: u32 = 2;
 const LOCAL: u32 = 4;
 const LAST_MODE: u32 = 6;
 const MODE_FLAGS: u32 = 7 << 13;
+
+const MOVE_FLAGS: u32 = 6;
 
 const WANTS_NODE: u64 = 1;
 const OF_ADDRESS: u64 = 2;
@@ -36,6 +43,40 @@ pub async fn bind(caller: &Caller, [address, length, mode, nodes, bits, flags]: 
     require(flags as u32 <= 7, EINVAL)?;
     require_mapped(caller, &range).or(Err(EFAULT))?;
     caller.space.lock().change(range, |region| region.policy = policy).map(|()| 0)
+}
+
+/// `move_pages`. Every page is on node 0 already, so this only reports.
+pub async fn locate_pages(caller: &Caller, [pid, count, pages, nodes, statuses, flags]: Args) -> Result {
+    require(flags as u32 & !MOVE_FLAGS == 0, EINVAL)?;
+    let space = owner(caller, pid).await?.space();
+    for index in 0..count {
+        let address: u64 = caller.space.read(pages.wrapping_add(8 * index)).await?;
+        if nodes != 0 {
+            require(caller.space.read::<u32>(nodes.wrapping_add(4 * index)).await? == 0, ENODEV)?;
+        }
+        let status = match &*space.lock() {
+            space if space.regions.find(address).is_none() => EFAULT.negated(),
+            space if !space.is_resident(address) => ENOENT.negated(),
+            _ => 0,
+        };
+        caller.space.write(statuses.wrapping_add(4 * index), status as u32).await?;
+    }
+    Ok(0)
+}
+
+/// `migrate_pages`, which likewise has nothing to move.
+pub async fn migrate(caller: &Caller, pid: u64, bits: u64, target_nodes: u64) -> Result {
+    owner(caller, pid).await?;
+    read_mode(caller, BIND.into(), target_nodes, bits).await.map(|_| 0)
+}
+
+async fn owner(caller: &Caller, pid: u64) -> Result<Arc<Process>> {
+    if pid as u32 == 0 || pid as u32 == caller.process().pid {
+        return Ok(caller.process().clone());
+    }
+    // Linux applies the same check to this call, which does nothing here.
+    linux!(caller, move_pages, pid).await?;
+    process::by_pid(pid as u32)
 }
 
 pub async fn get_policy(caller: &Caller, [result, nodes, bits, address, flags, _]: Args) -> Result {

@@ -18,6 +18,8 @@ use crate::limits::{Limit, Limits};
 use crate::memory::Scratch;
 use crate::{VERSION, process};
 
+const ADDR_NO_RANDOMIZE: u32 = 0x4_0000;
+
 /// Delegates a call that changes the twin's credentials, namespaces or the like.
 pub async fn change_inherited(caller: &mut Caller, args: Args) -> Result {
     caller.leave_lineage().await;
@@ -33,6 +35,16 @@ pub async fn change_inherited(caller: &mut Caller, args: Args) -> Result {
         *cached = id.map_or(*cached, |id| id as u32);
     }
     Ok(result)
+}
+
+/// Linux keeps the personality. Of all its flags, the co-kernel heeds the one that `setarch -R` sets.
+pub async fn set_personality(caller: &mut Caller, args: Args) -> Result {
+    if args[0] as u32 == u32::MAX {
+        return caller.delegate(args, RESTART).await;
+    }
+    let before = change_inherited(caller, args).await?;
+    caller.inherited.fixed_layout = args[0] as u32 & ADDR_NO_RANDOMIZE != 0;
+    Ok(before)
 }
 
 /// Whether the twin has a capability in effect.
@@ -96,7 +108,14 @@ pub async fn control(caller: &mut Caller, args: Args) -> Result {
 pub async fn limit(caller: &Caller, args: Args, [pid, resource, new, old]: [u64; 4]) -> Result {
     let (pid, resource) = (pid as u32, resource as u32);
     if !Limits::is_local(resource) {
-        return caller.delegate(args, RESTART).await;
+        let limit = caller.space.read_optional::<Limit>(new).await?.filter(|_| Limits::is_shared(resource));
+        let result = caller.delegate(args, RESTART).await?;
+        if let (Some(limit), Ok(process)) =
+            (limit, process::by_pid(if pid == 0 { caller.process().pid } else { pid }))
+        {
+            process.limits.lock().set(resource, limit);
+        }
+        return Ok(result);
     }
     let process = if pid == 0 || pid == caller.process().pid {
         caller.process().clone()

@@ -4,14 +4,13 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::*;
+use skerry_abi::message::UP_SIGNAL_ACTION;
 use skerry_machine::user::SignalStack;
-use zerocopy::IntoBytes;
 
 use super::Args;
 use crate::caller::Caller;
 use crate::errno::{EAGAIN, EINVAL, EPERM, ESRCH, NO_RESULT, RESTART, RESTART_UNHANDLED, Result, require};
-use crate::host::linux;
-use crate::memory::Scratch;
+use crate::host::{self, linux};
 use crate::signal::{self, Action, Info, UNBLOCKABLE, bit};
 use crate::thread::Thread;
 use crate::time::Timespec;
@@ -26,9 +25,9 @@ pub async fn action(caller: &Caller, signal: u64, new: u64, old: u64, set_size: 
         Some(_) if bit(signal) & UNBLOCKABLE != 0 => return Err(EINVAL),
         Some(action) => {
             let before = caller.process().set_action(signal, action);
-            if signal == SIGCHLD && before.for_linux() != action.for_linux() {
-                let scratch = Scratch::holding(&caller.space, action.for_linux().as_bytes()).await?;
-                linux!(caller, rt_sigaction, SIGCHLD, scratch.address, 0, SET_SIZE).await?;
+            if before.for_linux(signal) != action.for_linux(signal) {
+                let [handler, flags] = action.for_linux(signal);
+                host::request(caller.for_twin(UP_SIGNAL_ACTION, [signal.into(), handler, flags])).await?;
             }
             before
         }

@@ -49,12 +49,13 @@ use Handling::{Delegated, DelegatedInherited, DelegatedWait, Refused};
 
 table! {
     immediate:
-        brk munmap mlockall munlockall membarrier shmdt exit exit_group set_tid_address set_robust_list
+        brk munmap munlock munlockall membarrier shmdt exit exit_group set_tid_address set_robust_list
         getpid gettid getuid geteuid getgid getegid sched_getscheduler sched_get_priority_min
         sched_get_priority_max alarm timer_getoverrun timer_delete;
 
     local:
-        mmap mprotect mremap madvise mincore msync mlock mlock2 munlock mbind set_mempolicy get_mempolicy
+        mmap mprotect mremap madvise mincore msync mlock mlock2 mlockall
+        mbind set_mempolicy get_mempolicy move_pages migrate_pages
         clone clone3 get_robust_list futex arch_prctl seccomp
         sched_yield sched_getaffinity sched_setaffinity getcpu sched_setscheduler
         sched_getparam sched_setparam sched_rr_get_interval sched_getattr sched_setattr
@@ -64,7 +65,7 @@ table! {
         getitimer setitimer timer_create timer_settime timer_gettime;
 
     assisted:
-        open openat close uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
+        open openat getdents64 close personality uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
         ppoll pselect6 epoll_pwait epoll_pwait2 io_uring_enter signalfd signalfd4
         fork vfork execve execveat wait4 waitid getppid shmat process_vm_readv process_vm_writev;
 
@@ -73,7 +74,7 @@ table! {
         vmsplice copy_file_range creat openat2 close_range dup dup2 dup3 pipe pipe2 fcntl flock ioctl
         fsync fdatasync sync syncfs sync_file_range fallocate fadvise64 readahead cachestat truncate ftruncate
         stat fstat lstat newfstatat statx statfs fstatfs ustat sysfs access faccessat faccessat2
-        getdents getdents64 getcwd chdir fchdir chroot umask mkdir mkdirat rmdir mknod mknodat
+        getdents getcwd chdir fchdir chroot umask mkdir mkdirat rmdir mknod mknodat
         link linkat unlink unlinkat symlink symlinkat readlink readlinkat rename renameat renameat2
         chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utime utimes futimesat utimensat
         setxattr lsetxattr fsetxattr getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
@@ -96,14 +97,14 @@ table! {
 
     DelegatedInherited =>
         setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capset
-        unshare setns keyctl landlock_restrict_self lsm_set_self_attr setpriority ioprio_set personality;
+        unshare setns keyctl landlock_restrict_self lsm_set_self_attr setpriority ioprio_set;
 
     Refused("it would act on the proxy's memory") =>
         process_madvise process_mrelease
         io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents
         userfaultfd memfd_secret remap_file_pages mseal pkey_alloc pkey_free pkey_mprotect map_shadow_stack;
     Refused("an enclave appears as one NUMA node") =>
-        set_mempolicy_home_node migrate_pages move_pages;
+        set_mempolicy_home_node;
     Refused("it would act on the proxy's threads") =>
         ptrace kcmp perf_event_open;
     Refused("programs fall back to an older call") => rseq futex_waitv futex_wake futex_wait futex_requeue;

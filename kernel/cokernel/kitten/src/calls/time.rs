@@ -33,8 +33,8 @@ pub async fn get_seconds(caller: &Caller, address: u64) -> Result {
     caller.space.write_optional(address, seconds).await.map(|()| seconds)
 }
 
-pub async fn sleep(caller: &Caller, id: u64, flags: u64, time: u64, remaining: u64) -> Result {
-    let is_absolute = flags & u64::from(TIMER_ABSTIME) != 0;
+pub async fn sleep(caller: &mut Caller, id: u64, flags: u64, time: u64, remaining: u64) -> Result {
+    let (is_absolute, resumed) = (flags & u64::from(TIMER_ABSTIME) != 0, caller.sleep_deadline.take());
     let clock = match Clock::from_id(caller, id)? {
         Clock::Thread(_) => return Err(EINVAL),
         // Setting the time of day does not change the length of a sleep.
@@ -42,13 +42,15 @@ pub async fn sleep(caller: &Caller, id: u64, flags: u64, time: u64, remaining: u
         clock => clock,
     };
     let time = caller.space.read::<Timespec>(time).await?.nanoseconds()?;
-    let deadline = if is_absolute { time } else { clock.now().saturating_add(time) };
+    let deadline =
+        resumed.unwrap_or_else(|| if is_absolute { time } else { clock.now().saturating_add(time) });
     if caller.thread.interruptible(clock.reach(deadline)).await.is_some() {
         return Ok(0);
     }
     if !is_absolute {
         caller.space.write_optional(remaining, Timespec::new(deadline.saturating_sub(clock.now()))).await?;
     }
+    caller.sleep_deadline = Some(deadline);
     Err(RESTART_UNHANDLED)
 }
 

@@ -35,13 +35,16 @@ pub fn launch(message: &Message) {
     let thread = Thread::new(message.thread, process, CoreSet::all(), 0);
     *thread.filters.lock() = Filters::of_container();
     let mut caller = Caller::new(thread.clone(), Context::default(), Inherited::default());
-    thread.start(ExtendedState::initial(), async move {
-        let mut path = Vec::new();
-        if let Err(refusal) = Box::pin(start(&mut caller, record, &mut path)).await {
-            Box::pin(complain(&mut caller, &path, refusal)).await;
-        }
-        caller.live().await;
-    });
+    thread.start(
+        ExtendedState::initial(),
+        Box::pin(async move {
+            let mut path = Vec::new();
+            if let Err(refusal) = Box::pin(start(&mut caller, record, &mut path)).await {
+                Box::pin(complain(&mut caller, &path, refusal)).await;
+            }
+            caller.live().await;
+        }),
+    );
 }
 
 async fn start(caller: &mut Caller, record: Arc<Object>, path: &mut Vec<u8>) -> Result<(), Refusal> {

@@ -10,10 +10,11 @@ use alloc::vec::Vec;
 
 pub use launch::launch;
 use linux_raw_sys::auxvec::*;
+use linux_raw_sys::general::RLIMIT_STACK;
 use skerry_abi::USER_END;
 use skerry_abi::message::{UP_DESCRIBE, UP_OPEN_EXECUTABLE};
 use skerry_machine::user::{Context, ExtendedState};
-pub use stack::Strings;
+pub use stack::{Origin, Strings};
 
 use self::elf_file::ElfFile;
 use crate::caller::Caller;
@@ -51,23 +52,13 @@ pub struct Program {
     pub space: Arc<AddressSpace>,
     context: Context,
     file: Arc<Object>,
-    /// Where the arguments start, where the environment starts, and where that ends.
-    strings: [u64; 3],
-    /// Where the last part of its path lies on the stack.
-    name: u64,
-}
-
-/// A random number of whole pages below `limit` bytes.
-fn jitter(limit: u64) -> u64 {
-    page_down(random::next() % limit)
 }
 
 impl Caller {
     /// Linux checks the permission to execute.
     async fn open_executable(&self, path: &[u8]) -> Result<Arc<Object>, Errno> {
         let scratch = Scratch::holding(&self.space, path).await?;
-        let [handle, size, ..] = self.ask_twin(self.for_twin(UP_OPEN_EXECUTABLE, [scratch.address])).await?;
-        Ok(Object::of_file(handle, size))
+        self.ask_twin(self.for_twin(UP_OPEN_EXECUTABLE, [scratch.address])).await.map(Object::of_opened)
     }
 
     /// Follows `#!` lines to an ELF file, and puts the interpreters before the arguments.
@@ -100,10 +91,13 @@ impl Caller {
             None => None,
         };
 
-        let limits = self.process().limits.lock().for_space();
+        // A random number of whole pages below `limit` bytes.
+        let jitter =
+            |limit: u64| if self.inherited.fixed_layout { 0 } else { page_down(random::next() % limit) };
+        let stack_limit = self.process().limits.lock().get(RLIMIT_STACK).soft;
         let stack_top = USER_END - PAGE_SIZE - jitter(1 << 34);
         let mapping_top =
-            page_down(stack_top - limits.stack.clamp(STACK_ROOM.0, STACK_ROOM.1)) - jitter(1 << 40);
+            page_down(stack_top - stack_limit.clamp(STACK_ROOM.0, STACK_ROOM.1)) - jitter(1 << 40);
         let space = AddressSpace::new(mapping_top).map_err(Errno::from)?;
         space.lock().large_pages = self.space.lock().large_pages;
 
@@ -131,11 +125,10 @@ impl Caller {
         ];
         let contents =
             stack::Contents { path, arguments: &arguments, environment: &environment, auxiliary: &auxiliary };
-        let (stack_pointer, strings) = stack::build(&space, stack_top, main.stack_access(), contents).await?;
-        let context = Context::new(interpreter.unwrap_or(program).entry, stack_pointer);
-        let name =
-            strings[2] + path.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash as u64 + 1);
-        Ok(Program { space, context, file: main.file, strings, name })
+        let origin = stack::build(&space, stack_top, main.stack_access(), contents).await?;
+        let context = Context::new(interpreter.unwrap_or(program).entry, origin.stack_pointer);
+        space.lock().origin = Arc::new(origin);
+        Ok(Program { space, context, file: main.file })
     }
 
     /// Starts `program`, in whose address space this thread's new process lives.
@@ -144,9 +137,11 @@ impl Caller {
         (self.space, self.context) = (program.space, program.context);
         ExtendedState::reset_running(random::next);
         self.space.lock().update_mirrors();
-        let [arguments, environment, end] = program.strings;
+        let Origin { arguments, environment, name, .. } = &*self.space.lock().origin.clone();
         let file = program.file.handle().unwrap_or_default();
-        crate::host::tell(self.for_twin(UP_DESCRIBE, [file, arguments, environment, end, program.name]));
+        crate::host::tell(
+            self.for_twin(UP_DESCRIBE, [file, arguments.start, environment.start, environment.end, *name]),
+        );
     }
 }
 

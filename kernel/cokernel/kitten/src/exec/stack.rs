@@ -1,6 +1,7 @@
 //! A program's first stack: arguments, environment and auxiliary vector.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use linux_raw_sys::auxvec::*;
 use skerry_machine::arch;
@@ -76,13 +77,20 @@ pub struct Contents<'a> {
     pub auxiliary: &'a [(u32, u64)],
 }
 
-/// Maps and fills the stack. Returns the stack pointer, and the bounds of arguments and environment.
-pub async fn build(
-    space: &AddressSpace,
-    top: u64,
-    access: Access,
-    contents: Contents<'_>,
-) -> Result<(u64, [u64; 3])> {
+/// What a program found on its stack when it started.
+#[derive(Default)]
+pub struct Origin {
+    pub stack_pointer: u64,
+    pub arguments: Range<u64>,
+    pub environment: Range<u64>,
+    /// The last part of its path.
+    pub name: u64,
+    pub name_length: u64,
+    pub auxiliary: Vec<u64>,
+}
+
+/// Maps and fills the stack.
+pub async fn build(space: &AddressSpace, top: u64, access: Access, contents: Contents<'_>) -> Result<Origin> {
     let Contents { path, arguments, environment, auxiliary } = contents;
     let (platform, [capabilities, more_capabilities, signal_stack_size]) = arch::auxiliary_vector();
     let entropy = [random::next(), random::next()];
@@ -110,7 +118,9 @@ pub async fn build(
     words.try_reserve_exact(count).or(Err(E2BIG))?;
     words.push(arguments.count as u64);
     words.extend(arguments.pointers(arguments_at).chain(environment.pointers(environment_at)));
-    words.extend(auxiliary.iter().chain(&common).flat_map(|(key, value)| [u64::from(*key), *value]));
+    let auxiliary: Vec<u64> =
+        auxiliary.iter().chain(&common).flat_map(|(key, value)| [u64::from(*key), *value]).collect();
+    words.extend(&auxiliary);
     let pointer = (entropy_at - 8 * count as u64) & !15;
 
     let bottom = page_down(pointer) - FIRST_SIZE;
@@ -127,5 +137,13 @@ pub async fn build(
     for (address, bytes) in parts {
         space.write_bytes(address, bytes).await?;
     }
-    Ok((pointer, [arguments_at, environment_at, path_at]))
+    let name_length = path.iter().rev().take_while(|byte| **byte != b'/').count() as u64;
+    Ok(Origin {
+        stack_pointer: pointer,
+        arguments: arguments_at..environment_at,
+        environment: environment_at..path_at,
+        name: path_at + path.len() as u64 - name_length,
+        name_length,
+        auxiliary,
+    })
 }

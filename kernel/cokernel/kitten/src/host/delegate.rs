@@ -6,7 +6,7 @@ use skerry_abi::message::{Message, UP_CALL, UP_INTERRUPT};
 
 use super::{Reply, message, request, tell};
 use crate::caller::Caller;
-use crate::errno::{EINTR, Errno, READ_SIGNALS, Result};
+use crate::errno::{EINTR, Errno, READ_SIGNALS, RESTART, Result};
 
 /// Has Linux make a call for the kernel's own purposes. No signal interrupts it.
 macro_rules! linux {
@@ -39,6 +39,8 @@ impl Caller {
             Message { number: number.into(), flags: self.terminal_stops(), ..self.for_twin(UP_CALL, args) };
         let mut reply = self.ask_twin(call);
         let answer = match self.thread.interruptible(&mut reply).await {
+            // The proxy has caught a terminal's signal, which another thread has taken.
+            Some(Err(EINTR)) if call.flags != 0 && restart == RESTART => Err(RESTART),
             Some(answer) => answer,
             None => {
                 tell(Message { token: reply.token, ..self.for_twin(UP_INTERRUPT, []) });

@@ -127,8 +127,12 @@ impl Scratch {
     pub fn new(space: &Arc<AddressSpace>, length: usize) -> Result<Self> {
         let length = page_up(length as u64).ok_or(ENOMEM)?;
         let region = Region { large_pages: false, ..Region::anonymous(Access::READ | Access::WRITE) };
-        let address = space.lock().map(Place::Near(0), length, |_| region)?;
-        Ok(Self { address, length, space: space.clone() })
+        let mut locked = space.lock();
+        // It is not the program's, so the program's limits do not apply.
+        locked.check_room()?;
+        let range = locked.choose(Place::Near(0), length)?;
+        locked.add_region(range.clone(), region);
+        Ok(Self { address: range.start, length, space: space.clone() })
     }
 
     /// These bytes, and a zero after them.
@@ -137,11 +141,19 @@ impl Scratch {
         space.write_bytes(scratch.address, bytes).await?;
         Ok(scratch)
     }
+
+    /// Leaves the memory mapped, and returns its address.
+    pub fn keep(mut self) -> u64 {
+        self.length = 0;
+        self.address
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // At the limit of regions, the range stays mapped as part of its neighbours.
-        let _ = self.space.lock().unmap(self.address..self.address + self.length);
+        if self.length > 0 {
+            // At the limit of regions, the range stays mapped as part of its neighbours.
+            let _ = self.space.lock().unmap(self.address..self.address + self.length);
+        }
     }
 }

@@ -74,6 +74,7 @@ impl Space {
             let mut child = space.lock();
             (child.heap, child.limits) = (self.heap.clone(), self.limits);
             (child.large_pages, child.signal_return) = (self.large_pages, self.signal_return);
+            child.origin = self.origin.clone();
             child.regions.change(0..USER_END, |region| region.locked = false);
             let mut next = 0;
             while let Some((range, region)) = self.regions.first_from(next) {

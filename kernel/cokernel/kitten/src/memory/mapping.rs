@@ -7,7 +7,7 @@ use skerry_abi::{USER_END, USER_START};
 use skerry_machine::memory::{LARGE_PAGE_SIZE, Leaf};
 
 use super::{Access, PAGE_SIZE, Region, Role, Space, ensure_kernel_memory, page_up};
-use crate::errno::{EACCES, EEXIST, EFAULT, ENOMEM, EPERM, Result, require};
+use crate::errno::{EACCES, EAGAIN, EEXIST, EFAULT, ENOMEM, EPERM, Result, require};
 use crate::limits::UNLIMITED;
 
 /// Linux's default for `vm.max_map_count`, which also bounds the mirror.
@@ -43,20 +43,16 @@ impl Space {
     }
 
     fn check_limits(&self, added: u64, region: &Region) -> Result<()> {
-        let is_data =
-            |region: &Region| region.is_writable() && !region.is_shared() && region.role != Role::Stack;
         let fits = |limit: u64, counts: &dyn Fn(&Region) -> bool| {
-            let counted = self.regions.iter().filter(|(_, region)| counts(region));
-            limit == UNLIMITED
-                || !counts(region)
-                || counted.map(|(range, _)| range.end - range.start).sum::<u64>() + added <= limit
+            limit == UNLIMITED || !counts(region) || self.mapped_bytes(counts) + added <= limit
         };
-        require(fits(self.limits.total, &|_| true) && fits(self.limits.data, &is_data), ENOMEM)?;
+        require(fits(self.limits.total, &|_| true) && fits(self.limits.data, &Region::is_data), ENOMEM)?;
+        require(fits(self.limits.locked, &|region| region.locked), EAGAIN)?;
         self.check_room()
     }
 
     /// Whether there is room to keep track of more regions.
-    fn check_room(&self) -> Result<()> {
+    pub(super) fn check_room(&self) -> Result<()> {
         require(self.regions.count() < MAX_REGIONS, ENOMEM)?;
         Ok(ensure_kernel_memory()?)
     }
@@ -64,7 +60,8 @@ impl Space {
     /// Maps `length` bytes as `region` says for their address, which it returns.
     pub fn map(&mut self, place: Place, length: u64, region: impl FnOnce(u64) -> Region) -> Result {
         let range = self.choose(place, length)?;
-        let region = region(range.start);
+        let mut region = region(range.start);
+        region.locked |= self.locks_new_mappings;
         let replaced: u64 = self
             .regions
             .overlapping(range.clone())
@@ -195,18 +192,6 @@ impl Space {
             self.heap.end = wanted;
         }
         self.heap.end
-    }
-
-    pub fn is_resident(&self, address: u64) -> bool {
-        self.table.leaf(address).is_some()
-    }
-
-    pub fn resident_bytes(&self) -> u64 {
-        self.table.mapped_bytes()
-    }
-
-    pub fn peak_resident_bytes(&self) -> u64 {
-        self.peak_resident_bytes.max(self.resident_bytes())
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod access;
 mod borrowed;
+mod census;
 mod fault;
 mod fork;
 mod mapping;
@@ -23,16 +24,18 @@ use core::ops::Range;
 
 pub use access::Scratch;
 pub use borrowed::serve_withdrawal;
+pub use census::Census;
 pub use mapping::{Place, overlap};
 pub use mirror::serve_mirror_fault;
 pub use object::Object;
 pub use reclaim::ensure_kernel_memory;
-pub use regions::{Backing, OnFork, Region, Role};
+pub use regions::{Backing, OnFork, Region, Regions, Role};
 pub use skerry_machine::memory::{Access, PAGE_SIZE};
 use skerry_machine::memory::{OutOfMemory, PageTable, Translation};
 use skerry_machine::{Guard, SpinLock};
 
 use crate::errno::{EFAULT, ENOMEM, Errno};
+use crate::exec::Origin;
 use crate::limits::UNLIMITED;
 
 /// Why an access did not work.
@@ -66,6 +69,7 @@ pub struct SpaceLimits {
     pub stack: u64,
     pub total: u64,
     pub data: u64,
+    pub locked: u64,
 }
 
 pub struct Space {
@@ -78,6 +82,10 @@ pub struct Space {
     pub large_pages: bool,
     /// Where a signal handler returns, if its action does not say.
     pub signal_return: u64,
+    pub origin: Arc<Origin>,
+    /// Set by `MCL_FUTURE`. The second says whether such mappings are also filled at once.
+    pub locks_new_mappings: bool,
+    pub fills_new_mappings: bool,
     mirrors: Vec<mirror::Mirror>,
     /// Counts the loans to Linux and the withdrawals by it, for work that drops the lock meanwhile.
     loans: u64,
@@ -101,9 +109,12 @@ impl AddressSpace {
             table: PageTable::new()?,
             regions,
             heap: 0..0,
-            limits: SpaceLimits { stack: UNLIMITED, total: UNLIMITED, data: UNLIMITED },
+            limits: SpaceLimits { stack: UNLIMITED, total: UNLIMITED, data: UNLIMITED, locked: UNLIMITED },
             large_pages: true,
             signal_return: 0,
+            origin: Arc::default(),
+            locks_new_mappings: false,
+            fills_new_mappings: false,
             mirrors: Vec::new(),
             loans: 0,
             withdrawals: 0,

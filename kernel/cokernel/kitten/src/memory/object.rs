@@ -1,20 +1,25 @@
 //! Pages that several mappings share: the enclave's page cache of a file, or shared anonymous memory.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 
-use skerry_abi::message::{UP_CLOSE_FILE, UP_READ_FILE};
+use skerry_abi::message::{FILE_OF_IMAGE, UP_CLOSE_FILE, UP_READ_FILE};
 use skerry_machine::SpinLock;
-use skerry_machine::memory::{Contents, Frames, MAX_RUN};
+use skerry_machine::memory::{Contents, Frames, MAX_RUN, usage};
 
 use super::{Fault, PAGE_SIZE, window};
 use crate::host;
 
 /// Each file that is in use, by the module's handle.
 static FILES: SpinLock<BTreeMap<u64, Weak<Object>>> = SpinLock::new(BTreeMap::new());
+/// The files that were opened last. A script runs the same programs again and again, and finds them cached.
+static KEPT: SpinLock<VecDeque<Arc<Object>>> = SpinLock::new(VecDeque::new());
+const MAX_KEPT: usize = 128;
+/// They take at most this part of the grant, and `trim_file_caches` takes even that back.
+const KEPT_SHARE: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
@@ -72,6 +77,20 @@ impl Object {
         }
         let object = Self::new(Source::File(handle), size, BTreeMap::new());
         files.insert(handle, Arc::downgrade(&object));
+        object
+    }
+
+    /// The cache of the file that a reply to an open names.
+    pub fn of_opened([handle, size, flags, ..]: [u64; 6]) -> Arc<Self> {
+        let (object, room) = (Self::of_file(handle, size), usage().total / KEPT_SHARE);
+        if flags & FILE_OF_IMAGE != 0 && size <= room {
+            let mut kept = KEPT.lock();
+            kept.retain(|other| !Arc::ptr_eq(other, &object));
+            kept.push_front(object.clone());
+            while kept.len() > MAX_KEPT || kept.iter().map(|file| file.size).sum::<u64>() > room {
+                kept.pop_back();
+            }
+        }
         object
     }
 

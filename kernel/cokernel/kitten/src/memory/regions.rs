@@ -80,6 +80,7 @@ pub struct Region {
     /// Its pages stay, even if they hold only zeros.
     pub locked: bool,
     pub on_fork: OnFork,
+    pub in_core_file: bool,
     /// The mode of `mbind`.
     pub policy: u32,
 }
@@ -94,6 +95,7 @@ impl Region {
             large_pages: true,
             locked: false,
             on_fork: OnFork::Copy,
+            in_core_file: true,
             policy: 0,
         }
     }
@@ -122,6 +124,11 @@ impl Region {
 
     pub fn is_writable(&self) -> bool {
         self.access.contains(Access::WRITE)
+    }
+
+    /// Whether it counts against `RLIMIT_DATA`.
+    pub fn is_data(&self) -> bool {
+        self.is_writable() && !self.is_shared() && self.role != Role::Stack
     }
 
     /// What the hardware grants: a page with any access can be read.

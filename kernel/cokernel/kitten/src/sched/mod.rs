@@ -39,13 +39,28 @@ static CORE_COUNT: AtomicUsize = AtomicUsize::new(0);
 pub struct Placement {
     pub allowed: SpinLock<CoreSet>,
     last_core: AtomicUsize,
+    is_queued: AtomicBool,
     /// The kernel's own short jobs do not wait for a thread's slice to end.
     urgent: bool,
 }
 
 impl Placement {
     pub fn new(allowed: CoreSet) -> Arc<Self> {
-        Arc::new(Self { allowed: SpinLock::new(allowed), last_core: cpu::current().into(), urgent: false })
+        Arc::new(Self {
+            allowed: SpinLock::new(allowed),
+            last_core: cpu::current().into(),
+            is_queued: false.into(),
+            urgent: false,
+        })
+    }
+
+    pub fn last_core(&self) -> usize {
+        self.last_core.load(Relaxed)
+    }
+
+    /// Whether the task waits for a core.
+    pub fn is_queued(&self) -> bool {
+        self.is_queued.load(Relaxed)
     }
 }
 
@@ -97,8 +112,15 @@ pub fn create(
 /// Starts a short job of the kernel's own.
 pub fn spawn(future: impl Future<Output = ()> + Send + 'static) -> Waker {
     let allowed = SpinLock::new(CoreSet::all());
-    let (waker, start) =
-        create(Arc::new(Placement { allowed, last_core: cpu::current().into(), urgent: true }), future);
+    let (waker, start) = create(
+        Arc::new(Placement {
+            allowed,
+            last_core: cpu::current().into(),
+            is_queued: false.into(),
+            urgent: true,
+        }),
+        future,
+    );
     start();
     waker
 }
@@ -121,6 +143,7 @@ fn enqueue(job: Job, info: ScheduleInfo) {
             allowed.iter().min_by_key(|&index| (load(index), index != last)).unwrap_or(here)
         }
     };
+    placement.is_queued.store(true, Relaxed);
     let core = core(target);
     core.load.fetch_add(1, Relaxed);
     if placement.urgent && core.urgent_streak.load(Relaxed) < MAX_URGENT_STREAK {
@@ -156,6 +179,7 @@ pub fn run_next() -> bool {
     let own = core.queue.lock().pop_front();
     let Some(job) = own.or_else(|| steal(here)) else { return false };
     job.metadata().last_core.store(here, Relaxed);
+    job.metadata().is_queued.store(false, Relaxed);
     core.urgent_streak
         .store(if job.metadata().urgent { core.urgent_streak.load(Relaxed) + 1 } else { 0 }, Relaxed);
     let (start, busy) = (clock::monotonic(), core.busy_nanoseconds.load(Relaxed));

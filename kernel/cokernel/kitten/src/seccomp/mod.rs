@@ -6,7 +6,6 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use linux_raw_sys::general::SIGSYS;
 use linux_raw_sys::ptrace::*;
 use skerry_abi::boot::FilterInstruction;
 use skerry_machine::arch::AUDIT_ARCH;
@@ -114,7 +113,7 @@ impl Caller {
             SECCOMP_RET_TRACE | SECCOMP_RET_USER_NOTIF => return Some(Err(ENOSYS)),
             SECCOMP_RET_TRAP => self.force(Info::seccomp(data, address, call)),
             SECCOMP_RET_KILL_THREAD if self.process().threads.lock().len() > 1 => self.exit_code = Some(0),
-            _ => self.die(SIGSYS),
+            _ => self.die(Info::seccomp(data, address, call)),
         }
         Some(Err(NO_RESULT))
     }

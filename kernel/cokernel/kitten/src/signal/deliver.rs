@@ -23,7 +23,7 @@ impl Caller {
             || self.thread.holds(signal)
             || self.thread.pending.add(info, UNLIMITED).is_err()
         {
-            self.die(signal);
+            self.die(info);
         }
     }
 
@@ -37,12 +37,13 @@ impl Caller {
             }
             if action.handler != DEFAULT {
                 if self.call_handler(info, &action).await.is_err() {
-                    if signal == SIGSEGV { self.die(SIGSEGV) } else { self.force(Info::from_kernel(SIGSEGV)) }
+                    let failure = Info::from_kernel(SIGSEGV);
+                    if signal == SIGSEGV { self.die(failure) } else { self.force(failure) }
                 }
             } else if STOPPING & bit(signal) != 0 {
                 self.stop(signal).await;
             } else {
-                self.die(signal);
+                self.die(info);
             }
         }
         if self.interruption.take().is_some() {
@@ -57,10 +58,10 @@ impl Caller {
         let _ = host::request(self.for_twin(UP_STOP, [signal.into()])).await;
     }
 
-    /// The flags of a delegated call that let a terminal stop this thread.
+    /// The flags of a delegated call that let a terminal signal this thread.
     #[inline]
     pub fn terminal_stops(&self) -> u16 {
-        let stops = self.process().default_stops.load(Relaxed) & !self.thread.mask.load(Relaxed);
+        let stops = self.process().heeded_stops.load(Relaxed) & !self.thread.mask.load(Relaxed);
         let flag = |signal, flag| if stops & bit(signal) != 0 { flag as u16 } else { 0 };
         flag(SIGTTIN, MESSAGE_STOP_ON_READ) | flag(SIGTTOU, MESSAGE_STOP_ON_WRITE)
     }
@@ -82,6 +83,7 @@ impl Caller {
     }
 
     async fn call_handler(&mut self, info: Info, action: &Action) -> Result<()> {
+        self.sleep_deadline = None;
         match self.interruption.take() {
             Some(RESTART_ALWAYS) => self.context.repeat_call(),
             Some(RESTART) if action.has(SA_RESTART) => self.context.repeat_call(),

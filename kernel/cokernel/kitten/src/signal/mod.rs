@@ -13,6 +13,7 @@ use core::sync::atomic::Ordering::SeqCst;
 pub use info::Info;
 use linux_raw_sys::general::*;
 pub use pending::Pending;
+use skerry_abi::message::HANDLER_FORWARDS;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::errno::Result;
@@ -43,9 +44,15 @@ pub struct Action {
 }
 
 impl Action {
-    /// As much of an action for `SIGCHLD` as Linux must know, since it reaps children and reports their stops.
-    pub fn for_linux(&self) -> [u64; 2] {
-        [u64::from(self.handler == IGNORE), self.flags & u64::from(SA_NOCLDSTOP | SA_NOCLDWAIT)]
+    /// As much of the action as Linux must know. It reaps children, and stops those who misuse a terminal.
+    pub fn for_linux(&self, signal: u32) -> [u64; 2] {
+        match signal {
+            SIGCHLD => {
+                [u64::from(self.handler == IGNORE), self.flags & u64::from(SA_NOCLDSTOP | SA_NOCLDWAIT)]
+            }
+            SIGTTIN | SIGTTOU if self.handler > IGNORE => [HANDLER_FORWARDS, 0],
+            _ => [DEFAULT, 0],
+        }
     }
 
     fn has(&self, flag: u32) -> bool {
@@ -102,8 +109,8 @@ impl Process {
 
     fn note_stops(&self) {
         let mut actions = self.actions.lock();
-        let stops = FROM_TERMINALS.into_iter().filter(|signal| actions.of(*signal).handler == DEFAULT);
-        self.default_stops.store(stops.map(bit).sum(), SeqCst);
+        let stops = FROM_TERMINALS.into_iter().filter(|signal| actions.of(*signal).handler != IGNORE);
+        self.heeded_stops.store(stops.map(bit).sum(), SeqCst);
     }
 
     /// Installs an action, and returns the one before.

@@ -1,0 +1,175 @@
+//! Core files.
+//!
+//! Each thread of a crashed process leaves its registers behind. The last one lays out an ELF file as a
+//! list of parts in the program's memory, from which Linux writes it, if its own rules call for a dump.
+
+mod notes;
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use elf::abi::{ET_CORE, PT_LOAD, PT_NOTE};
+use linux_raw_sys::general::*;
+use skerry_abi::message::CorePart;
+use skerry_machine::arch::ELF_MACHINE;
+use zerocopy::IntoBytes;
+
+use crate::caller::Caller;
+use crate::errno::{ENOMEM, Result, require};
+use crate::memory::{Access, AddressSpace, PAGE_SIZE, Region, Regions, Role, Scratch, ensure_kernel_memory};
+use crate::signal::{Info, bit};
+
+const DUMPING: u64 = bit(SIGQUIT)
+    | bit(SIGILL)
+    | bit(SIGTRAP)
+    | bit(SIGABRT)
+    | bit(SIGBUS)
+    | bit(SIGFPE)
+    | bit(SIGSEGV)
+    | bit(SIGXCPU)
+    | bit(SIGXFSZ)
+    | bit(SIGSYS);
+const FILE_HEADER_SIZE: u64 = 64;
+const SEGMENT_HEADER_SIZE: u64 = 56;
+
+/// What is known of a process that a signal is ending.
+pub struct Crash {
+    info: Info,
+    culprit: u32,
+    /// The notes of each thread. Debuggers take the first for the one that has crashed.
+    threads: Vec<Vec<u8>>,
+}
+
+impl Crash {
+    pub fn new(info: Info, culprit: u32) -> Self {
+        Self { info, culprit, threads: Vec::new() }
+    }
+
+    fn dumps_core(&self) -> bool {
+        DUMPING & bit(self.info.signal()) != 0
+    }
+
+    /// Records the running thread.
+    pub fn witness(&mut self, caller: &Caller) {
+        if self.dumps_core() && ensure_kernel_memory().is_ok() {
+            let place = if caller.thread.id == self.culprit { 0 } else { self.threads.len() };
+            self.threads.insert(place, notes::of_thread(caller, self.info.signal()));
+        }
+    }
+
+    /// The arguments of `UP_EXIT`. Without room for the file's headers, the process dies all the same.
+    pub async fn conclude(self, caller: &Caller) -> [u64; 4] {
+        let planned = if self.dumps_core() { plan(caller, &self).await.ok() } else { None };
+        let [parts, count] = planned.unwrap_or_default();
+        [0, self.info.signal().into(), parts, count]
+    }
+}
+
+/// Writes one thing after another into the program's memory. The kernel's heap could not hold them all.
+struct Writer<'a> {
+    space: &'a AddressSpace,
+    room: Range<u64>,
+}
+
+impl Writer<'_> {
+    async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        require(bytes.len() as u64 <= self.room.end - self.room.start, ENOMEM)?;
+        self.space.write_bytes(self.room.start, bytes).await?;
+        self.room.start += bytes.len() as u64;
+        Ok(())
+    }
+
+    async fn write_part(&mut self, part: CorePart) -> Result<()> {
+        self.write([part.offset, part.address, part.size].as_bytes()).await
+    }
+}
+
+/// Returns the address and the number of the parts.
+async fn plan(caller: &Caller, crash: &Crash) -> Result<[u64; 2]> {
+    ensure_kernel_memory()?;
+    let (regions, resident) = {
+        let space = caller.space.lock();
+        (space.regions.clone(), space.resident_bytes())
+    };
+    let (space, count) = (&caller.space, regions.count() as u64);
+    let notes_offset = FILE_HEADER_SIZE + (1 + count) * SEGMENT_HEADER_SIZE;
+    let list_size = (resident / PAGE_SIZE + count + 2) * size_of::<CorePart>() as u64;
+    let head_room = notes_offset + notes::greatest_size(crash, count);
+    // It stays mapped, since Linux reads it after the last thread has gone.
+    let list = Scratch::new(space, (list_size + head_room) as usize)?.keep();
+    let head = list + list_size;
+
+    let mut notes = Writer { space, room: head + notes_offset..head + head_room };
+    notes::write(&mut notes, caller, crash, &regions).await?;
+    let head_size = notes.room.start - head;
+    let mut headers = Writer { space, room: head..head + notes_offset };
+    headers.write(file_header(1 + count).as_bytes()).await?;
+    headers.write([PT_NOTE.into(), notes_offset, 0, 0, head_size - notes_offset, 0, 4].as_bytes()).await?;
+
+    let mut parts = Writer { space, room: list..head };
+    parts.write_part(CorePart { offset: 0, address: head, size: head_size }).await?;
+    let end = add_segments(&mut headers, &mut parts, &regions, head_size.next_multiple_of(PAGE_SIZE)).await?;
+    parts.write_part(CorePart { offset: end, address: 0, size: 0 }).await?;
+    caller.space.lock().update_mirrors();
+    Ok([list, (parts.room.start - list) / size_of::<CorePart>() as u64])
+}
+
+fn file_header(segments: u64) -> [u64; 8] {
+    /// 64 bits, little-endian, version 1.
+    const IDENTITY: u64 = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0");
+
+    let kind = u64::from(ET_CORE) | u64::from(ELF_MACHINE) << 16 | 1 << 32;
+    let sizes = FILE_HEADER_SIZE << 32 | SEGMENT_HEADER_SIZE << 48;
+    [IDENTITY, 0, kind, 0, FILE_HEADER_SIZE, 0, sizes, segments]
+}
+
+/// Lays the regions out from `offset` on, and returns where the file ends.
+async fn add_segments(
+    headers: &mut Writer<'_>,
+    parts: &mut Writer<'_>,
+    regions: &Regions,
+    mut offset: u64,
+) -> Result {
+    for (range, region) in regions.iter() {
+        let size = dumped_size(parts.space, &range, region);
+        let flags: u64 = [(Access::READ, 4), (Access::WRITE, 2), (Access::EXECUTE, 1)]
+            .map(|(access, flag)| if region.access.contains(access) { flag } else { 0 })
+            .iter()
+            .sum();
+        let kind = u64::from(PT_LOAD) | flags << 32;
+        headers
+            .write([kind, offset, range.start, 0, size, range.end - range.start, PAGE_SIZE].as_bytes())
+            .await?;
+        let mut rest = range.start..range.start + size;
+        while !rest.is_empty() {
+            // Anonymous pages that were never touched stay holes, or reading them would use the grant up.
+            let present = match region.backing {
+                None => parts.space.lock().first_resident(rest.clone()),
+                Some(_) => Some(rest.clone()),
+            };
+            let Some(Range { start, end }) = present else { break };
+            let part = CorePart { offset: offset + (start - range.start), address: start, size: end - start };
+            parts.write_part(part).await?;
+            rest.start = end;
+        }
+        offset += size;
+    }
+    Ok(offset)
+}
+
+/// As with Linux's default `coredump_filter`: what no file has, and the headers of mapped files.
+fn dumped_size(space: &AddressSpace, range: &Range<u64>, region: &Region) -> u64 {
+    let whole = range.end - range.start;
+    match &region.backing {
+        _ if region.access.is_empty() || !region.in_core_file => 0,
+        Some(_) if region.is_borrowed() && region.role != Role::Segment => 0,
+        Some(backing) if backing.object.handle().is_some() && !space.lock().has_copies(range, backing) => {
+            if backing.offset(range.start) == 0 {
+                PAGE_SIZE
+            } else {
+                0
+            }
+        }
+        _ => whole,
+    }
+}

@@ -1,0 +1,81 @@
+//! What an address space holds, for those who report on it.
+
+use core::ops::Range;
+
+use super::{Backing, Region, Space, overlap};
+
+/// The resident bytes of a region, as `smaps` sorts them.
+#[derive(Default)]
+pub struct Census {
+    pub resident: u64,
+    /// Each page divided among the mappings that show it.
+    pub proportional: u64,
+    /// Private and shared pages of files, and then private and shared anonymous ones.
+    pub by_kind: [u64; 4],
+    pub anonymous: u64,
+    pub in_large_pages: u64,
+}
+
+impl Space {
+    pub fn is_resident(&self, address: u64) -> bool {
+        self.table.leaf(address).is_some()
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.table.mapped_bytes()
+    }
+
+    pub fn peak_resident_bytes(&self) -> u64 {
+        self.peak_resident_bytes.max(self.resident_bytes())
+    }
+
+    /// The bytes of the regions that `counts` chooses.
+    pub fn mapped_bytes(&self, counts: impl Fn(&Region) -> bool) -> u64 {
+        self.regions
+            .iter()
+            .filter(|(_, region)| counts(region))
+            .map(|(range, _)| range.end - range.start)
+            .sum()
+    }
+
+    /// The first run of resident pages in `range`.
+    pub fn first_resident(&self, range: Range<u64>) -> Option<Range<u64>> {
+        let mut leaves = self.table.leaves(range.clone()).map(|leaf| overlap(&leaf.range(), &range));
+        let mut run = leaves.next()?;
+        while let Some(next) = leaves.next().filter(|next| next.start == run.end) {
+            run.end = next.end;
+        }
+        Some(run)
+    }
+
+    /// Whether the program has written to a private mapping.
+    pub fn has_copies(&self, range: &Range<u64>, backing: &Backing) -> bool {
+        self.table.leaves(range.clone()).any(|leaf| !backing.holds(&leaf))
+    }
+
+    pub fn census(&self, range: Range<u64>, region: &Region) -> Census {
+        let mut census = Census::default();
+        self.count(&mut census, range, region);
+        census
+    }
+
+    pub fn whole_census(&self) -> Census {
+        let mut census = Census::default();
+        self.regions.iter().for_each(|(range, region)| self.count(&mut census, range, region));
+        census
+    }
+
+    fn count(&self, census: &mut Census, range: Range<u64>, region: &Region) {
+        for leaf in self.table.leaves(range) {
+            let is_cached = region.backing.as_ref().is_some_and(|backing| backing.holds(&leaf));
+            let sharers = (leaf.holders() - u64::from(is_cached)).max(1);
+            let size_if = |condition: bool| if condition { leaf.size() } else { 0 };
+            census.resident += leaf.size();
+            census.proportional += leaf.size() / sharers;
+            let is_anonymous = !is_cached && !leaf.is_borrowed();
+            census.by_kind[2 * usize::from(is_anonymous) + usize::from(sharers > 1)] += leaf.size();
+            census.anonymous += size_if(is_anonymous);
+            census.in_large_pages += size_if(leaf.pages() > 1);
+        }
+    }
+}
