@@ -13,6 +13,8 @@ packages=(
 	mmdebstrap uidmap fakeroot squashfs-tools e2fsprogs
 	# The emulated cluster
 	iproute2 qemu-efi-aarch64 slirp4netns util-linux
+	# The tests read core files of both architectures
+	gdb-multiarch
 	# Set-up and linters
 	ca-certificates git python3-venv shellcheck clang-format
 )

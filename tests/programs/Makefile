@@ -16,7 +16,7 @@ CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
 LIBCS := glibc musl
-PROGRAMS := run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
+PROGRAMS := crash run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
 
 .PHONY: all
 all: $(PROGRAMS:%=$(BIN)/%)
@@ -33,6 +33,9 @@ $(BIN)/run-jobs: outside/run-jobs.c
 
 $(BIN)/measure: measure/measure.c
 	$(CC_musl) $(CFLAGS) -O2 -static -o $@ $<
+
+$(BIN)/crash: crash/crash.c
+	$(CC_glibc) $(CFLAGS) -g -o $@ $<
 
 $(BIN)/stream: stream/stream.c
 	$(CC_glibc) $(CFLAGS) -O2 -fopenmp -o $@ $<

@@ -125,3 +125,43 @@ TEST_IN_CHILD(jobs, a_background_read_stops_until_foreground)
 	/* Exit closes the master, which hangs up on the session's leader. */
 	signal(SIGHUP, SIG_IGN);
 }
+
+TEST_IN_CHILD(jobs, a_background_read_runs_a_handler)
+{
+	int master = OK(posix_openpt(O_RDWR | O_NOCTTY)), terminal;
+	char line[8];
+
+	OK(setsid());
+	OK(unlockpt(master));
+	terminal = OK(open(ptsname(master), O_RDWR));
+	FORK(job)
+	{
+		OK(setpgid(0, 0));
+		record(SIGTTIN, 0);
+		FAILS(read(terminal, line, sizeof(line)), EINTR);
+		GE(signals_seen, 1);
+		signal(SIGTTIN, SIG_IGN);
+		FAILS(read(terminal, line, sizeof(line)), EIO);
+	}
+	EXITS(job, 0);
+	signal(SIGHUP, SIG_IGN);
+}
+
+TEST_IN_CHILD(jobs, a_stop_does_not_start_a_sleep_again)
+{
+	long began = now();
+
+	FORK(child)
+	{
+		OK(setpgid(0, 0));
+		/* The sleep would never end if it began anew after each stop. */
+		OK(nanosleep(&(struct timespec){.tv_nsec = 300 * MS}, NULL));
+	}
+	for (int status = 1; status;) {
+		LT(now() - began, PATIENCE);
+		sleep_for(50 * MS);
+		OK(kill(child, SIGTSTP));
+		status = status_of(child, WUNTRACED);
+		kill(child, SIGCONT);
+	}
+}
