@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/sysview"
 )
 
 // Paths inside the container.
@@ -68,8 +69,8 @@ func Proxied(process *specs.Process) (*specs.Process, error) {
 	return &proxied, nil
 }
 
-// EnterEnclave makes the container run in an enclave of so many cores, through the node's proxy.
-func (b *Bundle) EnterEnclave(proxy string, cores int) (err error) {
+// EnterEnclave makes the container run in an enclave, through the node's proxy.
+func (b *Bundle) EnterEnclave(proxy string, machine sysview.Machine) (err error) {
 	if _, err := os.Stat(proxy); err != nil {
 		return fmt.Errorf("cannot find the proxy: %w: reinstall Skerry on the node", err)
 	}
@@ -80,13 +81,7 @@ func (b *Bundle) EnterEnclave(proxy string, cores int) (err error) {
 	b.bind(b.Socket(), socketPath)
 	// The proxy installs the filter itself, with an exception for its own calls.
 	b.Spec.Linux.Seccomp = nil
-
-	if !slices.ContainsFunc(b.Spec.Mounts, func(m specs.Mount) bool { return filepath.Clean(m.Destination) == "/sys" }) {
-		return nil
-	}
-	view := filepath.Join(b.Dir, "skerry-cpus")
-	b.bind(view, cpuDirectory)
-	return writeCPUView(view, cores)
+	return b.mountView(machine)
 }
 
 func (b *Bundle) bind(source, destination string) {

@@ -8,6 +8,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/cpuset"
+
+	"skerry.io/skerry/runtime-shim/sysview"
 )
 
 func TestEnterEnclave(t *testing.T) {
@@ -16,8 +18,8 @@ func TestEnterEnclave(t *testing.T) {
 		Mounts:  []specs.Mount{{Destination: "/sys", Type: "sysfs"}},
 		Linux:   &specs.Linux{Seccomp: &specs.LinuxSeccomp{DefaultAction: specs.ActErrno}},
 	}}
-	require.ErrorContains(t, b.EnterEnclave(filepath.Join(b.Dir, "missing"), 2), "cannot find the proxy")
-	require.NoError(t, b.EnterEnclave(os.DevNull, 2))
+	require.ErrorContains(t, b.EnterEnclave(filepath.Join(b.Dir, "missing"), sysview.Machine{}), "cannot find the proxy")
+	require.NoError(t, b.EnterEnclave(os.DevNull, sysview.Machine{}))
 	require.NoError(t, b.Save())
 	saved, err := Load(b.Dir)
 	require.NoError(t, err)
@@ -31,18 +33,31 @@ func TestEnterEnclave(t *testing.T) {
 	}
 	require.Equal(t, os.DevNull, sources["/dev/.skerry/proxy"])
 	require.Equal(t, b.Socket(), sources["/dev/.skerry/socket"])
-	for name, want := range map[string]string{"online": "0-1\n", "possible": "0-1\n", "cpu1/topology/core_cpus": "2\n", "cpu0/topology/package_cpus": "3\n"} {
-		content, err := os.ReadFile(filepath.Join(sources["/sys/devices/system/cpu"], name))
-		require.NoError(t, err)
-		require.Equal(t, want, string(content), name)
-	}
+	require.DirExists(t, sources["/sys/devices/system/cpu"])
 }
 
-func TestCPUMask(t *testing.T) {
-	require.Equal(t, "1", cpuMask(1, 0, 1))
-	require.Equal(t, "ffffffff", cpuMask(32, 0, 32))
-	require.Equal(t, "02,00000000", cpuMask(40, 33, 34))
-	require.Equal(t, "1,ffffffff,ffffffff", cpuMask(65, 0, 65))
+func TestOwnCgroup(t *testing.T) {
+	hierarchy := specs.Mount{Destination: "/sys/fs/cgroup", Type: "cgroup"}
+	find := func(linux specs.Linux, mounts ...specs.Mount) string {
+		return (&Bundle{Spec: specs.Spec{Linux: &linux, Mounts: mounts}}).ownCgroup()
+	}
+	private := specs.Linux{CgroupsPath: "/a/b", Namespaces: []specs.LinuxNamespace{{Type: specs.CgroupNamespace}}}
+	require.Equal(t, "/sys/fs/cgroup", find(private, specs.Mount{Destination: "/sys"}, hierarchy))
+	require.Empty(t, find(private))
+	require.Empty(t, find(private, hierarchy, specs.Mount{Destination: "/sys/", Type: "bind"}))
+	require.Empty(t, find(private, hierarchy, specs.Mount{Destination: "/sys/fs/cgroup", Type: "bind"}))
+	private.Namespaces[0].Path = "/proc/7/ns/cgroup"
+	require.Empty(t, find(private, hierarchy))
+
+	for path, want := range map[string]string{
+		"/a/b":                "/sys/fs/cgroup/a/b",
+		"a/b":                 "",
+		"pods-x.slice:cri:id": "/sys/fs/cgroup/pods.slice/pods-x.slice/cri-id.scope",
+		":docker:id":          "/sys/fs/cgroup/system.slice/docker-id.scope",
+		"-.slice:docker:id":   "/sys/fs/cgroup/docker-id.scope",
+	} {
+		require.Equal(t, want, find(specs.Linux{CgroupsPath: path}, hierarchy), path)
+	}
 }
 
 func TestKeepOnline(t *testing.T) {

@@ -36,7 +36,9 @@ func TestReserve(t *testing.T) {
 		"--cpus 2-3,4 --memory 1Gi": "CPUs 2-4 and 1GiB",
 		"--cores 1 --memory 129m":   "CPUs 2 and 256MiB",
 	} {
-		out, err := run(nodeWith(pooltest.New(0, 0, 0)), "pool reserve "+line)
+		node := nodeWith(pooltest.New(0, 0, 0))
+		node.Root = t.TempDir()
+		out, err := run(node, "pool reserve "+line)
 		require.NoError(t, err)
 		require.Contains(t, out, want)
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/sysview"
 )
 
 func (n Node) poolCommand() *cobra.Command {
@@ -28,6 +29,9 @@ func (n Node) poolCommand() *cobra.Command {
 				return err
 			}
 			return n.withPool(func(p pool.Pool, _ pool.State) error {
+				if err := (sysview.Machine{Root: n.Root}).RecordCaches(); err != nil {
+					cmd.PrintErrln("warning: programs in enclaves will find no caches in /sys:", err)
+				}
 				if err := p.Reserve(reservation); err != nil {
 					return err
 				}

@@ -38,7 +38,8 @@ func CheckSize(claim Claim, state pool.State) error {
 }
 
 // Boot starts an enclave on the claimed resources, once earlier holders have given them back.
-func Boot(ctx context.Context, p pool.Pool, claim Claim, request pool.Request) (pool.Enclave, error) {
+// It completes the request with their placement.
+func Boot(ctx context.Context, p pool.Pool, claim Claim, request *pool.Request) (pool.Enclave, error) {
 	waiting, cancel := context.WithTimeout(ctx, claim.patience())
 	defer cancel()
 	request.FromKubelet = claim.FromKubelet()
@@ -49,7 +50,7 @@ func Boot(ctx context.Context, p pool.Pool, claim Claim, request pool.Request) (
 		}
 		if request.Placement, err = claim.place(ctx, state); err == nil {
 			var enclave pool.Enclave
-			if enclave, err = p.Create(request); err == nil {
+			if enclave, err = p.Create(*request); err == nil {
 				return enclave, nil
 			}
 		}

@@ -32,14 +32,14 @@ func runClaim(t *testing.T, cores, blocks int) grant.Claim {
 
 func boot(t *testing.T, p pool.Pool, claim grant.Claim) pool.Enclave {
 	t.Helper()
-	enclave, err := grant.Boot(t.Context(), p, claim, pool.Request{})
+	enclave, err := grant.Boot(t.Context(), p, claim, &pool.Request{})
 	require.NoError(t, err)
 	return enclave
 }
 
 func refusedAtOnce(t *testing.T, p pool.Pool, claim grant.Claim, want string) {
 	t.Helper()
-	_, err := grant.Boot(t.Context(), p, claim, pool.Request{})
+	_, err := grant.Boot(t.Context(), p, claim, &pool.Request{})
 	require.ErrorContains(t, err, want)
 	require.NotErrorIs(t, err, context.DeadlineExceeded)
 }
@@ -141,7 +141,7 @@ func TestAPodWaitsForAForceDeletedOne(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	_, err := grant.Boot(ctx, p, podClaim(t, firstCore), pool.Request{})
+	_, err := grant.Boot(ctx, p, podClaim(t, firstCore), &pool.Request{})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 
 	time.AfterFunc(20*time.Millisecond, func() { _ = first.Close(); p.Wipe() })

@@ -35,6 +35,7 @@ type container struct {
 	terminationLog string
 	pid            uint32
 	enclave        pool.Enclave
+	cpus           []uint32
 	proxies        *handoff.Server
 
 	mu     sync.Mutex

@@ -13,12 +13,14 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/entrypoint"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/handoff"
 	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/seccomp"
+	"skerry.io/skerry/runtime-shim/sysview"
 )
 
 // Create makes a container: in an enclave if it holds a grant, and else on Linux beside its pod's enclaves.
@@ -30,7 +32,7 @@ func (s *service) Create(ctx context.Context, r *task.CreateTaskRequest) (*task.
 	if err := useRuncOptions(r, b); err != nil {
 		return nil, err
 	}
-	if err := bundle.KeepOnline(b.Spec.Linux.Resources, bundle.OnlineCPUs); err != nil {
+	if err := bundle.KeepOnline(b.Spec.Linux.Resources, s.node.machine.OnlineCPUs); err != nil {
 		return nil, err
 	}
 	namespace, _ := namespaces.Namespace(ctx)
@@ -97,7 +99,10 @@ func (s *service) createInEnclave(ctx context.Context, r *task.CreateTaskRequest
 	if err != nil {
 		cancelBoot()
 	}
-	if err = cmp.Or(err, <-booted); err != nil {
+	if err = cmp.Or(err, <-booted); err == nil {
+		err = c.describe(b.View(s.node.machine))
+	}
+	if err != nil {
 		return errors.Join(err, s.abandon(context.WithoutCancel(ctx), c))
 	}
 
@@ -117,13 +122,23 @@ func (s *service) boot(ctx context.Context, p pool.Pool, c *container, profile *
 	if request.Image, err = pool.ReadImage(s.node.image); err != nil {
 		return err
 	}
-	c.enclave, err = grant.Boot(ctx, p, c.claim, request)
+	c.enclave, err = grant.Boot(ctx, p, c.claim, &request)
+	c.cpus = request.CPUs
 	return err
+}
+
+// describe tells the program, through /sys, what the enclave was given.
+func (c *container) describe(view sysview.View) error {
+	info, err := c.enclave.Info()
+	if err != nil {
+		return err
+	}
+	return view.Fill(sysview.Enclave{CPUs: c.cpus, MemoryBytes: uint64(info.BlockCount) * abi.BlockSize, FreeBytes: info.FreeBytes})
 }
 
 // createProxy has runc create the container, with the proxy as its first process.
 func (s *service) createProxy(ctx context.Context, r *task.CreateTaskRequest, b *bundle.Bundle, c *container) error {
-	if err := b.EnterEnclave(s.node.proxy, c.claim.Size().Cores); err != nil {
+	if err := b.EnterEnclave(s.node.proxy, s.node.machine); err != nil {
 		return err
 	}
 	if err := b.Save(); err != nil {

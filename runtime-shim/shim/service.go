@@ -18,6 +18,7 @@ import (
 	"skerry.io/skerry/runtime-shim/entrypoint"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/sysview"
 )
 
 // node is what the shim uses of the machine.
@@ -25,6 +26,7 @@ type node struct {
 	openPool           func() (pool.Pool, error)
 	image, proxy, proc string
 	kubelet            grant.Kubelet
+	machine            sysview.Machine
 }
 
 // process returns the path of an entry in a process's directory of /proc.
@@ -155,7 +157,7 @@ func (s *service) Update(ctx context.Context, r *task.UpdateTaskRequest) (*empty
 				return unsupported("resizing", "start a new container with the new --cpus and --memory")
 			}
 		}
-		return bundle.KeepOnline(limits, bundle.OnlineCPUs)
+		return bundle.KeepOnline(limits, s.node.machine.OnlineCPUs)
 	})
 	if err != nil {
 		return nil, err
