@@ -11,7 +11,7 @@ out=$2
 packages=busybox-static,iptables,libc6,mount
 
 unpack() {
-	local root=$1 lister=$1 applet
+	local root=$1 applet
 	unpack_debian "$arch" $packages "$root"
 	rm -rf "${root:?}"/{dev,etc/apt,usr/share,usr/lib/*/gconv,var}
 
@@ -19,17 +19,17 @@ unpack() {
 	for applet in ip{,6}tables{,-save,-restore}; do
 		ln -s xtables-legacy-multi "$root/usr/sbin/$applet"
 	done
-	# Only this machine's BusyBox can be asked for its commands, which are the same everywhere.
-	if [[ $arch != amd64 ]]; then
-		lister=$(dirname "$out")/base-amd64
-		"$0" amd64 "$lister"
-	fi
-	for applet in $("$lister/bin/busybox" --list); do
+	for applet in $("${lister:-$root}/bin/busybox" --list); do
 		[[ -e $root/bin/$applet || -e $root/sbin/$applet || $applet == init ]] ||
 			ln -s busybox "$root/bin/$applet"
 	done
 }
 
+# Only this machine's BusyBox can be asked for its commands, which are the same everywhere. Tests run it too.
+if [[ $arch != amd64 ]]; then
+	lister=$(dirname "$out")/base-amd64
+	"$0" amd64 "$lister"
+fi
 base=$SKERRY_CACHE/node-base/$arch-$(content_key "$0")
 cached "$base" unpack
 link_folder "$base" "$out"

@@ -32,10 +32,18 @@ type side struct {
 
 const tuning = "nohz_full=2,3 isolcpus=managed_irq,domain,2,3 rcu_nocbs=2,3 irqaffinity=0,1 transparent_hugepage=always"
 
+// stockLinux returns the flags for a node that pays for no part of Skerry.
+func stockLinux(flags ...string) []string {
+	if h.Arch() == "arm64" {
+		flags = append(flags, "--no-monitor")
+	}
+	return append(flags, "--pool-cores", "0")
+}
+
 var contestants = []side{
 	{Kitten, h.Kitten, nil, "--cpus 1", "--cpus 2"},
-	{DefaultLinux, h.Runc, []string{"--pool-cores", "0"}, "--cpuset-cpus 3", "--cpuset-cpus 2,3"},
-	{TunedLinux, h.Runc, []string{"--pool-cores", "0", "--kernel-args", tuning}, "--cpuset-cpus 3", "--cpuset-cpus 2,3"},
+	{DefaultLinux, h.Runc, stockLinux(), "--cpuset-cpus 3", "--cpuset-cpus 2,3"},
+	{TunedLinux, h.Runc, stockLinux("--kernel-args", tuning), "--cpuset-cpus 3", "--cpuset-cpus 2,3"},
 }
 
 // session takes one side's samples.

@@ -3,13 +3,15 @@
 # cgroups and namespaces, loads modules and drops caches. It stops when /tmp/quiet appears.
 set -eu
 
+module=irqbypass
+[ -e /usr/lib/modules/$module.ko ] || module=crc7
 rm -f /tmp/quiet
 echo ready
 until [ -e /tmp/quiet ]; do
 	mkdir /sys/fs/cgroup/noise
 	sh -c 'echo $$ >/sys/fs/cgroup/noise/cgroup.procs && exec unshare -m -n -i -u true'
 	rmdir /sys/fs/cgroup/noise
-	insmod /usr/lib/modules/irqbypass.ko
-	rmmod irqbypass
+	insmod /usr/lib/modules/$module.ko
+	rmmod $module
 	echo 1 >/proc/sys/vm/drop_caches
 done

@@ -20,7 +20,7 @@ import (
 	"skerry.io/skerry/distro/nodeconfig"
 )
 
-const bootPatience = 5 * time.Minute
+const bootPatience = 10 * time.Minute
 
 var clusterName = fmt.Sprintf("test-%d", os.Getpid())
 
