@@ -69,7 +69,26 @@ static bool run_case(const struct test_case *test)
 	return !case_failed;
 }
 
-/* Words are name prefixes; one that starts with '-' excludes. Lone cases need their whole name. */
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+/* What a word must start with to select a case. Some areas ask more of their surroundings. */
+static const char *least_word(const struct test_case *test)
+{
+	static const char *const on_request[] = {"disk/", "privileged/"};
+
+	if (test->alone)
+		return test->name;
+	for (int i = 0; i < COUNT(on_request); i++) {
+		if (starts_with(test->name, on_request[i]))
+			return on_request[i];
+	}
+	return "";
+}
+
+/* Words are name prefixes; one that starts with '-' excludes. No word is like an empty one. */
 static bool selected(const struct test_case *test, char **words)
 {
 	bool any_wanted = false, wanted = false;
@@ -78,15 +97,14 @@ static bool selected(const struct test_case *test, char **words)
 		const char *word = *words;
 
 		if (word[0] == '-') {
-			if (!strncmp(test->name, word + 1, strlen(word + 1)))
+			if (starts_with(test->name, word + 1))
 				return false;
 			continue;
 		}
 		any_wanted = true;
-		wanted |= test->alone ? !strcmp(test->name, word)
-				      : !strncmp(test->name, word, strlen(word));
+		wanted |= starts_with(test->name, word) && starts_with(word, least_word(test));
 	}
-	return any_wanted ? wanted : !test->alone;
+	return any_wanted ? wanted : !*least_word(test);
 }
 
 static int list_cases(void)
@@ -95,7 +113,7 @@ static int list_cases(void)
 		if (test->alone)
 			printf("%s alone %d\n", test->name, test->exit_code);
 		else
-			printf("%s\n", test->name);
+			printf("%s%s\n", test->name, *least_word(test) ? " on request" : "");
 	}
 	return 0;
 }
