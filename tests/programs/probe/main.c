@@ -1,4 +1,6 @@
 /* Picks a probe by name. */
+#include <sys/wait.h>
+
 #include "probe.h"
 
 static const struct {
@@ -21,6 +23,10 @@ static const struct {
 	{"splice", probe_splice, 1, "FIFO: leave pages of 'P' in a pipe"},
 	{"privileges", probe_privileges, 0, "print credentials, and try what needs more"},
 	{"reach", probe_reach, 2, "MAJOR MINOR: look for the pool's device and a neighbour"},
+	{"crowded", probe_crowded, 3, "MIB store|read COMMAND...: fill memory, then run a command"},
+	{"bomb", probe_bomb, 2, "MOST KIB: fork until a limit; each process writes to KIB"},
+	{"sums", probe_sums, 1, "COUNT: keep printing the sum of 1 to COUNT, until SIGTERM"},
+	{"trace", probe_trace, 1, "COMMAND...: list on stderr the calls that worked, as JSON"},
 };
 
 void require(int worked, const char *step)
@@ -34,6 +40,11 @@ void require(int worked, const char *step)
 void report(const char *attempt, long result)
 {
 	printf("%s: %s\n", attempt, result == -1 ? strerror(errno) : "ok");
+}
+
+int exit_code_of(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 int main(int argc, char **argv)

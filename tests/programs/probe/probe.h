@@ -23,6 +23,8 @@
 void require(int worked, const char *step);
 /* Prints how an attempt went: a result of -1 means errno. */
 void report(const char *attempt, long result);
+/* What a shell would make of a status from wait. */
+int exit_code_of(int status);
 
 int probe_streams(char **arguments);
 int probe_flood(char **arguments);
@@ -40,3 +42,9 @@ int probe_splice(char **arguments);
 
 int probe_privileges(char **arguments);
 int probe_reach(char **arguments);
+
+int probe_crowded(char **arguments);
+int probe_bomb(char **arguments);
+int probe_sums(char **arguments);
+
+int probe_trace(char **arguments);
