@@ -99,3 +99,17 @@ func TestCoresAndMemoryComeFromOneNode(t *testing.T) {
 	inherited.MustIncludeDeviceIDs = []string{"3"}
 	require.Equal(t, []string{"2", "3"}, last.prefer("cores", cores, inherited))
 }
+
+func TestMemoryAskedForFirstGoesWhereCoresAreFree(t *testing.T) {
+	p := pooltest.New(2, 2, 3)
+	occupy(t, p, true, 2, 0)
+	state := stateOf(t, p)
+	var last lastChoice
+	last.observe(state)
+	prefer := func(available ...string) []string {
+		return last.prefer(grant.BlocksResource, blockDevices(state, nil, nil),
+			&api.ContainerPreferredAllocationRequest{AllocationSize: 2, AvailableDeviceIDs: available})
+	}
+	require.Equal(t, []string{"n1-0", "n1-1"}, prefer("n0-1", "n0-2", "n1-0", "n1-1"))
+	require.Equal(t, []string{"n0-1", "n0-2"}, prefer("n0-1", "n0-2", "n1-0"))
+}

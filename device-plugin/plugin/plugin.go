@@ -70,6 +70,7 @@ func report(ctx context.Context, p pool.Pool, kubelet grant.Kubelet, cores, bloc
 				slog.Warn("withholding memory without knowing which tokens pods hold", "error", err)
 			}
 		}
+		cores.choices.observe(state)
 		cores.update(coreDevices(state))
 		blocks.update(blockDevices(state, withheld, assigned.Blocks))
 		if err := waitForChange(ctx, p, len(withheld) > 0); err != nil {

@@ -1,12 +1,17 @@
 package plugin
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
+	"skerry.io/skerry/runtime-shim/abi"
+	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/numa"
+	"skerry.io/skerry/runtime-shim/pool"
 )
 
 // lastChoice keeps a container's cores and memory together. The kubelet names no container when it
@@ -17,6 +22,32 @@ type lastChoice struct {
 	mu       sync.Mutex
 	resource string   // Empty unless a first answer awaits its second. Guarded by mu.
 	nodes    []uint32 // Guarded by mu.
+	// freeCores counts those of each NUMA node that no enclave is using. Guarded by mu.
+	freeCores map[uint32]int
+}
+
+func (l *lastChoice) observe(state pool.State) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.freeCores = map[uint32]int{}
+	for i := range state.Cores {
+		if core := &state.Cores[i]; core.State == abi.ResourceFree || core.State == abi.ResourceReturning {
+			l.freeCores[core.Node]++
+		}
+	}
+}
+
+// homeOfMemory guesses where the cores will be, when the kubelet asks for memory first: on the node
+// with the most free cores, of those that can give all the memory. The caller holds mu.
+func (l *lastChoice) homeOfMemory(devices []device, request *api.ContainerPreferredAllocationRequest) []uint32 {
+	nodes := slices.Sorted(maps.Keys(l.freeCores))
+	slices.SortStableFunc(nodes, func(a, b uint32) int { return cmp.Compare(l.freeCores[b], l.freeCores[a]) })
+	for _, node := range nodes {
+		if _, used := choose(devices, request, []uint32{node}); slices.Equal(used, []uint32{node}) {
+			return used
+		}
+	}
+	return nil
 }
 
 func (l *lastChoice) prefer(resource string, devices []device, request *api.ContainerPreferredAllocationRequest) []string {
@@ -27,7 +58,11 @@ func (l *lastChoice) prefer(resource string, devices []device, request *api.Cont
 		l.resource = ""
 		return ids
 	}
-	ids, nodes := choose(devices, request, nil)
+	var near []uint32
+	if resource == grant.BlocksResource {
+		near = l.homeOfMemory(devices, request)
+	}
+	ids, nodes := choose(devices, request, near)
 	l.resource, l.nodes = resource, nodes
 	return ids
 }
