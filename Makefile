@@ -26,7 +26,7 @@ COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/...
 KERNELS := linux loader proxy cokernel $(HYPERVISOR)
 PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands images
 LINTERS := lint-go lint-rust lint-c lint-scripts lint-chart lint-tests
-.PHONY: help setup build demo lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
+.PHONY: help setup metrics-server build demo lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -40,6 +40,9 @@ build: setup $(PARTS) ## Build bin/skerry and the node image (ARCH=amd64 or arm6
 
 demo: build ## Boot an emulated cluster, run the example pod, print its log
 	@scripts/demo.sh
+
+metrics-server: setup ## Build what 'skerry dev up --metrics' needs
+	@distro/programs/build.sh $@ amd64 build/$@
 
 lint: setup $(LINTERS) ## Run the formatters' checks and the linters
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"skerry.io/skerry/distro/nodeconfig"
@@ -27,7 +28,11 @@ func (c *cluster) prepareControlPlane() (*authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{caFile: ca.pem()}
+	files, err := frontProxyFiles()
+	if err != nil {
+		return nil, err
+	}
+	files[caFile], files[corefile] = ca.pem(), c.Spec.corefile()
 	for _, identity := range []struct {
 		file, user, group string
 		addresses         []netip.Addr
@@ -54,6 +59,8 @@ syncFrequency: 10s
 nodeStatusUpdateFrequency: 5s
 imageGCHighThresholdPercent: 100
 cpuManagerPolicy: %s
+clusterDomain: %s
+clusterDNS: [%s]
 `
 
 func (n node) kubeletFiles(ca *authority) (map[string][]byte, error) {
@@ -61,8 +68,12 @@ func (n node) kubeletFiles(ca *authority) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	proxyIdentity, err := ca.issue("system:kube-proxy", "proxies")
+	if err != nil {
+		return nil, err
+	}
 	policy := n.cluster.Spec.CPUManagerPolicy
-	dropIn := fmt.Appendf(nil, kubeletDropIn, policy)
+	dropIn := fmt.Appendf(nil, kubeletDropIn, policy, clusterDomain, dnsService)
 	if policy == "static" {
 		// The static policy needs some CPU time set aside for the system.
 		// The policy rounds this up to one CPU. Reserving a whole one would leave a small node no room for
@@ -72,23 +83,26 @@ func (n node) kubeletFiles(ca *authority) (map[string][]byte, error) {
 	return map[string][]byte{
 		nodeconfig.ClusterCAFile:                   ca.pem(),
 		nodeconfig.KubeconfigFile:                  ca.kubeconfig(identity),
+		nodeconfig.ProxyKubeconfigFile:             ca.kubeconfig(proxyIdentity),
 		nodeconfig.KubeletDropIns + "/10-dev.conf": dropIn,
 		"kubelet.pem":                              identity,
 	}, nil
 }
 
-// controlPlane lists the programs in starting order. Each starts once the
-// address that it needs accepts connections.
-var controlPlane = []struct {
+// program is a part of the control plane. It starts once the address that it needs accepts connections.
+type program struct {
 	needs netip.AddrPort
 	args  []string
-}{
+}
+
+// controlPlane lists the programs in starting order.
+var controlPlane = []program{
 	{args: []string{
 		"etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap",
 		"--listen-client-urls=http://" + etcdServer.String(), "--advertise-client-urls=http://" + etcdServer.String(),
 		"--heartbeat-interval=200", "--election-timeout=1000",
 	}},
-	{etcdServer, []string{
+	{etcdServer, append([]string{
 		"kube-apiserver", "--etcd-servers=http://" + etcdServer.String(),
 		"--bind-address=" + hostAddress.String(), "--advertise-address=" + hostAddress.String(),
 		"--service-cluster-ip-range=" + serviceNetwork.String(),
@@ -99,7 +113,7 @@ var controlPlane = []struct {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + tokenSigningKey, "--service-account-signing-key-file=" + tokenSigningKey,
 		"--enable-priority-and-fairness=false", "--profiling=false",
-	}},
+	}, aggregationArgs...)},
 	{apiServer, []string{
 		"kube-controller-manager", "--kubeconfig=" + adminKubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--root-ca-file=" + caFile, "--service-account-private-key-file=" + tokenSigningKey,
@@ -108,10 +122,15 @@ var controlPlane = []struct {
 		"--node-monitor-grace-period=5m",
 	}},
 	{apiServer, []string{"kube-scheduler", "--kubeconfig=" + adminKubeconfig, "--leader-elect=false", "--secure-port=0"}},
+	{apiServer, []string{"coredns", "-conf", corefile}},
 }
 
 func (s *supervisor) startControlPlane(c *cluster) error {
-	for _, program := range controlPlane {
+	programs := slices.Clone(controlPlane)
+	if c.Spec.Metrics {
+		programs = append(programs, program{apiServer, c.metricsServerArgs()})
+	}
+	for _, program := range programs {
 		for program.needs.IsValid() && !listening(program.needs) && s.stopping.Err() == nil {
 			time.Sleep(100 * time.Millisecond)
 		}

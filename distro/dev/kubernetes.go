@@ -15,15 +15,31 @@ import (
 const devicePluginArchive = "build/device-plugin.tar"
 
 func (c *cluster) kubernetesStages() []stage {
-	return []stage{
+	stages := []stage{
 		{"Loading the device plugin's image", func(ctx context.Context) error {
 			_, err := c.load(ctx, filepath.Join(c.Checkout, devicePluginArchive))
 			return err
 		}},
 		{"Waiting for the control plane", c.awaitControlPlane},
+		{"Creating the Service kube-dns", c.createDNSService},
 		{"Installing the chart", c.installChart},
 		{"Waiting for the nodes to be Ready and to advertise their pools", c.awaitNodes},
+		{"Waiting for Services and DNS", c.awaitServices},
 	}
+	if c.Spec.Metrics {
+		stages = append(stages, stage{"Waiting for metrics-server", c.registerMetrics})
+	}
+	return stages
+}
+
+// create submits a manifest, and keeps it in the cluster's folder.
+func (c *cluster) create(ctx context.Context, name string, manifest []byte) error {
+	if err := writeFiles(c.dir, map[string][]byte{name: manifest}); err != nil {
+		return err
+	}
+	// Validating on our side would download the API's schema.
+	_, err := c.output(ctx, "kubectl", "create", "--validate=false", "--filename", c.path(name))
+	return err
 }
 
 // awaitControlPlane waits for the last thing that a pod in the default namespace needs.

@@ -12,10 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 )
 
 func loadCommand() *cobra.Command {
@@ -58,12 +60,19 @@ func (c *cluster) load(ctx context.Context, path string) (names []string, err er
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range c.nodes() {
-		if names, err = n.importImages(ctx, io.NewSectionReader(archive, 0, size), path); err != nil {
-			return nil, fmt.Errorf("%s: %w", n.name(), err)
-		}
+	var group errgroup.Group
+	group.SetLimit(runtime.NumCPU())
+	namesOn := make([][]string, c.Spec.Nodes)
+	for i, n := range c.nodes() {
+		group.Go(func() (err error) {
+			if namesOn[i], err = n.importImages(ctx, io.NewSectionReader(archive, 0, size), path); err != nil {
+				return fmt.Errorf("%s: %w", n.name(), err)
+			}
+			return nil
+		})
 	}
-	return names, nil
+	err = group.Wait()
+	return namesOn[0], err
 }
 
 // copyArchive copies a tar file, taking off a layer of gzip if there is one.

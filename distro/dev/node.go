@@ -87,6 +87,8 @@ func (n node) config() nodeconfig.Config {
 	}
 	if s.Kubernetes {
 		config.Kubernetes = &nodeconfig.Kubernetes{PodCIDR: n.podCIDR(), ClusterCIDR: podNetwork}
+		// An address that kube-proxy does not know must not leave through the uplink.
+		config.Network.Routes = []nodeconfig.Route{{To: serviceNetwork, Via: hostAddress}}
 		for _, peer := range n.cluster.nodes() {
 			if peer != n {
 				config.Network.Routes = append(config.Network.Routes, nodeconfig.Route{To: peer.podCIDR(), Via: peer.address()})

@@ -31,6 +31,7 @@ type spec struct {
 	KernelArgs       string          `json:"kernelArgs"`
 	Kubernetes       bool            `json:"kubernetes"`
 	CPUManagerPolicy string          `json:"cpuManagerPolicy"`
+	Metrics          bool            `json:"metrics"`
 	Online           bool            `json:"online"`
 }
 
@@ -79,6 +80,8 @@ func (s *spec) check() error {
 			s.Pool.Memory, s.Memory, minLinuxMemory)
 	case s.CPUManagerPolicy != "none" && s.CPUManagerPolicy != "static":
 		return fmt.Errorf("--cpu-manager-policy is %q; give none or static", s.CPUManagerPolicy)
+	case s.Metrics && !s.Kubernetes:
+		return errors.New("--metrics needs Kubernetes; leave out --no-kubernetes")
 	}
 	return s.Pool.Check()
 }

@@ -83,8 +83,8 @@ func TestEveryNodeOfTheLargestClusterAcceptsItsConfiguration(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", n.name(), err)
 		}
-		if routes := config.Network.Routes; len(routes) != maxNodes-1 {
-			t.Errorf("%s has %d routes to other nodes' pods", n.name(), len(routes))
+		if routes := config.Network.Routes; len(routes) != maxNodes {
+			t.Errorf("%s has %d routes, want one to Services and one to each other node's pods", n.name(), len(routes))
 		}
 	}
 }

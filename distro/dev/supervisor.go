@@ -128,7 +128,7 @@ func (s *supervisor) start(dir string, args []string) (context.Context, error) {
 	command := exec.CommandContext(s.stopping, path, args[1:]...)
 	command.Dir = dir
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	logPath := filepath.Join(dir, args[0]+".log")
+	logPath := filepath.Join(dir, filepath.Base(args[0])+".log")
 	if err := startLogged(command, logPath); err != nil {
 		return nil, err
 	}

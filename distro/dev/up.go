@@ -57,6 +57,7 @@ func upCommand() *cobra.Command {
 	flags.StringVar(&s.KernelArgs, "kernel-args", "", "more boot arguments for Linux")
 	flags.StringVar(&s.CPUManagerPolicy, "cpu-manager-policy", "none", "the kubelet's CPU manager policy: none or static")
 	flags.BoolVar(&noKubernetes, "no-kubernetes", false, "run only containerd, for 'dev run'")
+	flags.BoolVar(&s.Metrics, "metrics", false, "run metrics-server, for 'kubectl top'")
 	flags.BoolVar(&s.Online, "online", false, "give the nodes a route out, to pull images")
 	flags.DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait for the cluster")
 	return command
@@ -112,6 +113,9 @@ func (c *cluster) findBuild() error {
 		if _, err := os.Stat(c.Spec.RootImage); err != nil {
 			return fmt.Errorf("--root-image: %w", err)
 		}
+	}
+	if _, err := os.Stat(filepath.Join(c.Checkout, metricsProgram)); c.Spec.Metrics && err != nil {
+		return fmt.Errorf("--metrics: %w; run 'make metrics-server'", err)
 	}
 	for _, n := range c.nodes() {
 		for _, path := range []string{n.built(n.bootImage()), n.rootImage()} {

@@ -27,6 +27,8 @@ const (
 	KubeconfigFile = "kubelet.kubeconfig"
 	ClusterCAFile  = "ca.crt"
 	KubeletDropIns = "kubelet.conf.d"
+	// ProxyKubeconfigFile is absent where the cluster brings its own way to serve Services.
+	ProxyKubeconfigFile = "kube-proxy.kubeconfig"
 )
 
 // Init ends the boot with one of these lines on the console.

@@ -33,6 +33,7 @@ var bootSteps = []struct {
 	{"open the development door", (*node).openDoor},
 	{"start containerd", (*node).startContainerd},
 	{"start the kubelet", (*node).startKubelet},
+	{"start kube-proxy", (*node).startKubeProxy},
 }
 
 func main() {

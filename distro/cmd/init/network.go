@@ -17,6 +17,7 @@ const podNetworkTemplate = `{
       "type": "bridge",
       "bridge": "pods0",
       "isDefaultGateway": true,
+      "hairpinMode": true,
       "ipam": {"type": "host-local", "dataDir": "/run/cni/networks", "ranges": [[{"subnet": %q}]]}
     },
     {"type": "portmap", "capabilities": {"portMappings": true}}

@@ -58,6 +58,21 @@ func (n *node) startKubelet() error {
 		"--config", "/etc/kubernetes/kubelet.yaml",
 		"--config-dir", dropIns,
 		"--kubeconfig", configPath(nodeconfig.KubeconfigFile),
+		// Where its cAdvisor reaches containerd, the kubelet prefers the figures of a container's cgroup
+		// to the runtime's, and so would leave out the enclave.
+		"--containerd", os.DevNull,
 		"--node-ip", n.config.Network.Address.Addr().String())
+	return nil
+}
+
+func (n *node) startKubeProxy() error {
+	kubeconfig := configPath(nodeconfig.ProxyKubeconfigFile)
+	if _, err := os.Stat(kubeconfig); n.config.Kubernetes == nil || errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	n.children.keepRunning("/var/log/kube-proxy.log", "/usr/bin/kube-proxy",
+		"--kubeconfig", kubeconfig,
+		"--proxy-mode", "iptables",
+		"--cluster-cidr", n.config.Kubernetes.ClusterCIDR.Masked().String())
 	return nil
 }
