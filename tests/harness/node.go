@@ -23,6 +23,20 @@ func (n *Node) Dev(args ...string) *Process {
 	return startDev(n.t, nil, 0, args...)
 }
 
+// Feed starts a "skerry dev" command that reads a text.
+func (n *Node) Feed(input string, args ...string) *Process {
+	n.t.Helper()
+	return startDev(n.t, strings.NewReader(input), 0, args...)
+}
+
+// Post sends a body from the cluster's network, where pod addresses are routable.
+func (n *Node) Post(url, body string) *Process {
+	n.t.Helper()
+	// A build for another architecture keeps this machine's BusyBox under a second name.
+	base := map[string]string{"amd64": "base", "arm64": "base-amd64"}[Arch()]
+	return n.Dev("host", "--", Built(base+"/bin/busybox"), "wget", "-q", "-Y", "off", "-O", "-", "--post-data", body, url)
+}
+
 // Exec starts a command on the node.
 func (n *Node) Exec(args ...string) *Process {
 	n.t.Helper()

@@ -140,6 +140,12 @@ func (p Pod) Container(name string) ContainerStatus {
 	return ContainerStatus{}
 }
 
+// AwaitReady returns once all the pod's containers run and pass their probes.
+func (p Pod) AwaitReady() {
+	p.node.t.Helper()
+	p.node.Kubectl("wait", "pod", p.Name, "--for", "condition=Ready", "--timeout", Patience.String())
+}
+
 // AwaitEnd returns how a container ended.
 func (p Pod) AwaitEnd(container string) Termination {
 	p.node.t.Helper()

@@ -67,21 +67,27 @@ func devCommand(ctx context.Context, args ...string) *exec.Cmd {
 	return command
 }
 
-func startDev(t testing.TB, stdin io.Reader, readPause time.Duration, args ...string) *Process {
-	t.Helper()
+func newProcess(t testing.TB, args []string) *Process {
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
-	p := &Process{t: t, command: devCommand(ctx, args...), ended: make(chan struct{})}
+	return &Process{t: t, command: devCommand(ctx, args...), ended: make(chan struct{})}
+}
+
+func (p *Process) reap() {
+	_ = p.command.Wait() // Result has the exit code.
+	close(p.ended)
+}
+
+func startDev(t testing.TB, stdin io.Reader, readPause time.Duration, args ...string) *Process {
+	t.Helper()
+	p := newProcess(t, args)
 	p.stdout.pause = readPause
 	p.command.Stdin, p.command.Stdout, p.command.Stderr = stdin, &p.stdout, &p.stderr
 	p.command.WaitDelay = Patience
 	if err := p.command.Start(); err != nil {
 		t.Fatalf("%v; run 'make build' first", err)
 	}
-	go func() {
-		_ = p.command.Wait() // Result has the exit code.
-		close(p.ended)
-	}()
+	go p.reap()
 	return p
 }
 

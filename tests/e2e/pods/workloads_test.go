@@ -12,13 +12,6 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-// post sends a body from the cluster's network, where pod addresses are routable.
-func post(n *h.Node, url, body string) *h.Process {
-	// A build for another architecture keeps this machine's BusyBox under a second name.
-	base := map[string]string{"amd64": "base", "arm64": "base-amd64"}[h.Arch()]
-	return n.Dev("host", "--", h.Built(base+"/bin/busybox"), "wget", "-q", "-Y", "off", "-O", "-", "--post-data", body, url)
-}
-
 func TestGoServerAnswersOnThePodsAddress(t *testing.T) {
 	cluster(t).UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
 		pod := n.NewPod(runtime, h.Object{"terminationGracePeriodSeconds": 30}, h.PodContainer("main", "httpd").Granted(runtime, 2, 2))
@@ -33,7 +26,7 @@ func TestGoServerAnswersOnThePodsAddress(t *testing.T) {
 		requests := map[string]*h.Process{}
 		for i := range 12 {
 			body := strings.Repeat(fmt.Sprint(i, " "), 10_000)
-			requests[body] = post(n, "http://"+address+":8080/", body)
+			requests[body] = n.Post("http://"+address+":8080/", body)
 		}
 		for body, request := range requests {
 			h.Equal(t, "digest", request.Output(), fmt.Sprintf("%x", sha256.Sum256([]byte(body))))
