@@ -22,6 +22,15 @@ func TestSysDescribesTheGrant(t *testing.T) {
 	}
 }
 
+// Linux goes on naming the pool's CPUs among those that share its last cache, so only the first's are compared.
+func TestSysListsTheCaches(t *testing.T) {
+	const script = `cd /sys/devices/system/cpu; grep . cpu[01]/cache/index*/level cpu[01]/cache/index*/type cpu[01]/cache/index0/shared_cpu_list
+		grep -s . cpu[01]/cache/index*/size cpu[01]/cache/index*/coherency_line_size || true`
+	node(t).SameAsRunc(t, h.Program("sh", "-ec", script).With("--cpus 2"), func(t *testing.T, r h.Result) {
+		h.Contains(t, r.Stdout, "cpu1/cache/index0/level:1\n", "cpu1/cache/index0/shared_cpu_list:1\n")
+	})
+}
+
 func TestSysHidesTheLimitsOfLinux(t *testing.T) {
 	const script = `cd /sys/fs/cgroup; cat cpuset.cpus cpuset.cpus.effective cpu.max memory.max; head -n 1 /sys/devices/system/node/node0/meminfo`
 	got := node(t).Output(h.Kitten, h.Program("sh", "-ec", script).With("--cpuset-cpus 1 --memory 130m"))
