@@ -43,9 +43,24 @@ var (
 	stressorFailed  = regexp.MustCompile(`(?m)^stress-ng: fail:`)
 )
 
-// StressNG runs each stressor of five classes for a second, in two processes.
+func stressorCommand(name string) []string {
+	command := []string{"stress-ng", "--" + name, "2", "--verify", "--metrics-brief", "--timeout"}
+	switch name {
+	case "forkheavy", "heapsort", "madvise", "mremap", "qsort", "ring-pipe", "rmap", "shellsort", "tree":
+		// An emulator does not finish one round of these in a second.
+		return append(command, "5")
+	case "mlockmany", "oom-pipe":
+		return append(command, "1", "--pathological")
+	case "exec", "spawn":
+		// These refuse to run as root. This is the one applet that changes the user; "-n none" matches no process.
+		return slices.Concat(strings.Fields("busybox start-stop-daemon -S -c nobody -x /usr/bin/stress-ng -n none --"), command[1:], []string{"1"})
+	}
+	return append(command, "1")
+}
+
+// StressNG runs each stressor of five classes, in two processes.
 var StressNG = Suite{
-	Name: "stress-ng", Percent: 90, AtOnce: 3, Flags: "--workdir /tmp", Silence: 50 * time.Second,
+	Name: "stress-ng", Percent: 90, AtOnce: 3, Flags: "--workdir /tmp --tmpfs /mnt:size=32m", Silence: 50 * time.Second,
 	List: []string{"sh", "-c", `for class in cpu memory vm pipe scheduler; do stress-ng --class "$class?" 2>&1; done; true`},
 	Parse: func(text string) (cases []string) {
 		for line := range strings.Lines(text) {
@@ -57,8 +72,7 @@ var StressNG = Suite{
 	},
 	Jobs: func(cases []string) (jobs []Job) {
 		for _, name := range cases {
-			command := []string{"stress-ng", "--" + name, "2", "--timeout", "1", "--verify", "--metrics-brief"}
-			jobs = append(jobs, Job{name, []string{name}, 40 * time.Second, command})
+			jobs = append(jobs, Job{name, []string{name}, 40 * time.Second, stressorCommand(name)})
 		}
 		return jobs
 	},
@@ -82,7 +96,7 @@ const (
 
 // CPython is the part of its test suite that is about the operating system.
 var CPython = Suite{
-	Name: "cpython", Percent: 98, AtOnce: 3, Silence: pythonCaseLimit + 30*time.Second,
+	Name: "cpython", Percent: 98, AtOnce: 4, Silence: pythonCaseLimit + 30*time.Second,
 	List: strings.Fields(`python3 /cpython.py list test_multiprocessing_spawn test_multiprocessing_forkserver
 		test_multiprocessing_fork test_multiprocessing_main_handling
 		test_signal test_subprocess test_threading test_socket test_os test_posix test_select test_mmap`),
