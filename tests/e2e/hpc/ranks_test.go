@@ -48,25 +48,23 @@ func TestComputingRanksTakeNoInterrupt(t *testing.T) {
 	ranks.Await("ready\n")
 	before := n.OnlyEnclave()
 
-	const seconds = 6
-	expectSilence := func(when string) {
-		counts := n.Interrupts(seconds)
-		t.Logf("interrupts of each CPU %s: %v", when, counts)
-		if counts[0] == 0 {
-			t.Error("the emulator counts no interrupt even on Linux's CPU")
-		}
-		for _, cpu := range before.Cores {
-			h.Equal(t, fmt.Sprintf("interrupts of CPU %d %s", cpu, when), counts[cpu], 0)
-		}
-	}
-	// Open MPI maps files in /tmp shared, and Linux writes those back sooner or later.
-	writeback := n.Exec("sh", "-c", "sleep 2; sync")
-	expectSilence("while Linux writes files back")
+	// Open MPI maps files in /tmp shared. The first writeback of a page that a rank has written costs
+	// that rank an interrupt. Later ones must not.
+	n.Sh("sync")
+	const seconds = 10
+	writeback := n.Exec("sh", "-c", "sleep 3; sync")
+	counts := n.Interrupts(seconds)
 	writeback.Output()
-	expectSilence("afterwards")
+	t.Logf("interrupts of each CPU: %v", counts)
+	if counts[0] == 0 {
+		t.Error("the emulator counts no interrupt even on Linux's CPU")
+	}
+	for _, cpu := range before.Cores {
+		h.Equal(t, fmt.Sprintf("interrupts of CPU %d", cpu), counts[cpu], 0)
+	}
 
 	// One busy core could not account for this much.
-	if busy := n.OnlyEnclave().Counters.BusyNanoseconds - before.Counters.BusyNanoseconds; busy < 2*2*seconds*1e9 {
+	if busy := n.OnlyEnclave().Counters.BusyNanoseconds - before.Counters.BusyNanoseconds; busy < 2*seconds*1e9 {
 		t.Errorf("the two cores computed for only %d ns", busy)
 	}
 	r := n.Stop(ranks, "USR1")
