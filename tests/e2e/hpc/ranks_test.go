@@ -10,7 +10,8 @@ import (
 )
 
 func TestRanksBindToTheGrantedCores(t *testing.T) {
-	binding := job(mpi, "/workloads/binding.sh")
+	// As in a pod, there is no seccomp profile. nerdctl's forbids set_mempolicy, so mpirun would warn under runc too.
+	binding := job(mpi, "/workloads/binding.sh").With("--security-opt seccomp=unconfined")
 	t.Run("as many as Linux has", func(t *testing.T) {
 		prints(t, binding, "2 cores", "0x00000001", "0x00000002")
 	})
@@ -44,13 +45,15 @@ func TestEightRanksShareTheirLibraries(t *testing.T) {
 
 func TestComputingRanksTakeNoInterrupt(t *testing.T) {
 	n := node(t)
-	ranks := start(t, n, h.Kitten, job(science, "mpirun", "--bind-to", "core", "python3", "/workloads/compute.py"))
+	// A thread of mpirun wakes every 2 s. The ranks have cores of their own only if it has a third.
+	compute := job(science, "mpirun", "-n", "2", "--bind-to", "core", "python3", "/workloads/compute.py").With("--cpus 3")
+	ranks := start(t, n, h.Kitten, compute)
 	ranks.Await("ready\n")
-	before := n.OnlyEnclave()
 
 	// Open MPI maps files in /tmp shared. The first writeback of a page that a rank has written costs
-	// that rank an interrupt. Later ones must not.
-	n.Sh("sync")
+	// that rank an interrupt. Later ones must not. The pause lets mpirun's thread move to the idle core.
+	n.Sh("sync; sleep 3")
+	before := n.OnlyEnclave()
 	const seconds = 10
 	writeback := n.Exec("sh", "-c", "sleep 3; sync")
 	counts := n.Interrupts(seconds)
@@ -59,7 +62,7 @@ func TestComputingRanksTakeNoInterrupt(t *testing.T) {
 	if counts[0] == 0 {
 		t.Error("the emulator counts no interrupt even on Linux's CPU")
 	}
-	for _, cpu := range before.Cores {
+	for _, cpu := range before.Cores[:2] {
 		h.Equal(t, fmt.Sprintf("interrupts of CPU %d", cpu), counts[cpu], 0)
 	}
 

@@ -29,4 +29,6 @@ sleep 600 &
 kill -STOP $!
 wait $! 2>/dev/null
 echo "stopped $?"
+# Bash reports the end of the job only if that comes before its own.
+exec 2>/dev/null
 kill -KILL $!
