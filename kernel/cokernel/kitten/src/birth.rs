@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use skerry_abi::message::{DOWN_LAUNCH, Message};
 use skerry_machine::SpinLock;
@@ -18,7 +18,7 @@ use crate::errno::{ESRCH, Result};
 use crate::limits::Limits;
 use crate::memory::AddressSpace;
 use crate::process::Process;
-use crate::sched::CoreSet;
+use crate::sched::{self, CoreSet};
 use crate::seccomp::Filters;
 use crate::signal::Actions;
 use crate::thread::Thread;
@@ -70,9 +70,19 @@ impl Caller {
     pub async fn beget(&self, kind: u64, [first, second]: [u64; 2], delivery: Delivery) -> Result {
         static TOKENS: AtomicU64 = AtomicU64::new(1);
 
+        // One at a time, or a child would inherit its sibling's descriptor, and hide that sibling's failure.
+        while self.process().is_begetting.swap(true, Acquire) {
+            sched::sleep_for(100_000).await;
+        }
+        // An exec must not carry a process past its fatal signal.
+        if self.process().is_ending() {
+            self.process().is_begetting.store(false, Release);
+            return Err(ESRCH);
+        }
         let token = TOKENS.fetch_add(1, Relaxed);
         EXPECTED.lock().insert(token, delivery);
         let answer = self.ask_twin(self.for_twin(kind, [token, first, second])).await;
+        self.process().is_begetting.store(false, Release);
         // If the proxy has ended, it may have left a successor, and the module will say.
         if answer.is_err_and(|errno| errno != ESRCH) {
             let refused = EXPECTED.lock().remove(&token);

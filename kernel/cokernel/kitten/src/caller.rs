@@ -8,7 +8,7 @@ use linux_raw_sys::general::{BUS_ADRERR, SEGV_ACCERR, SEGV_MAPERR, SIGBUS, SIGSE
 use skerry_abi::message::{UP_END_TWIN, UP_EXIT};
 use skerry_machine::user::{self, Context, ExtendedState, SignalStack, Trap};
 
-use crate::dump::Crash;
+use crate::dump::{self, Crash};
 use crate::errno::Errno;
 use crate::memory::{Access, AddressSpace, Fault};
 use crate::process::Process;
@@ -49,8 +49,14 @@ pub struct Caller {
     pub clear_on_exit: u64,
     /// Set when the thread has asked to end.
     pub exit_code: Option<u8>,
-    /// Set when the thread has ended its whole process so.
-    process_exit_code: Option<u8>,
+    /// Set when the thread has ended its whole process, and so must tell Linux.
+    ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+enum Ending {
+    Code(u8),
+    Signal,
 }
 
 /// Why a thread has stopped computing.
@@ -79,7 +85,7 @@ impl Caller {
             sleep_deadline: None,
             clear_on_exit: 0,
             exit_code: None,
-            process_exit_code: None,
+            ending: None,
         }
     }
 
@@ -150,14 +156,15 @@ impl Caller {
     /// Ends the whole process with an exit code.
     pub fn exit_process(&mut self, code: u8) {
         if self.process().end() {
-            self.process_exit_code = Some(code);
+            self.ending = Some(Ending::Code(code));
         }
     }
 
     /// Ends the whole process as killed by a signal.
-    pub fn die(&self, info: Info) {
-        let mut crash = self.process().crash.lock();
+    pub fn die(&mut self, info: Info) {
+        let mut crash = self.thread.process.crash.lock();
         if self.process().end() {
+            self.ending = Some(Ending::Signal);
             *crash = Some(Crash::new(info, self.thread.id));
         }
     }
@@ -184,13 +191,11 @@ impl Caller {
         {
             futex::wake_one(&self, self.clear_on_exit).await;
         }
-        let crash = process.crash.lock().take_if(|_| was_last);
-        if let Some(crash) = crash {
-            host::tell(self.for_twin(UP_EXIT, crash.conclude(&self).await));
-        } else if let Some(code) = self.process_exit_code {
-            host::tell(self.for_twin(UP_EXIT, [code.into()]));
-        } else if !process.is_ending() {
-            host::tell(self.for_twin(UP_END_TWIN, []));
+        match self.ending {
+            Some(Ending::Signal) => host::tell(self.for_twin(UP_EXIT, dump::conclude(&self).await)),
+            Some(Ending::Code(code)) => host::tell(self.for_twin(UP_EXIT, [code.into()])),
+            None if !process.is_ending() => host::tell(self.for_twin(UP_END_TWIN, [])),
+            None => {}
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::dump::Crash;
 use crate::errno::{ESRCH, Result};
 use crate::host::Spares;
 use crate::limits::Limits;
-use crate::memory::AddressSpace;
+use crate::memory::{AddressSpace, Scratch};
 use crate::signal::{Actions, Pending};
 use crate::thread::Thread;
 use crate::time::Timers;
@@ -61,6 +61,10 @@ pub struct Process {
     pub limits: SpinLock<Limits>,
     /// Set if a signal is ending it. Its lock comes before `threads`.
     pub crash: SpinLock<Option<Crash>>,
+    /// Linux reads this after the last thread has gone.
+    pub core_plan: SpinLock<Option<Scratch>>,
+    /// A fork or an exec is on its way to Linux.
+    pub is_begetting: AtomicBool,
     ending: AtomicBool,
 }
 
@@ -83,6 +87,8 @@ impl Process {
             timers: SpinLock::default(),
             limits: SpinLock::default(),
             crash: SpinLock::default(),
+            core_plan: SpinLock::default(),
+            is_begetting: AtomicBool::new(false),
             ending: AtomicBool::new(false),
         });
         PROCESSES.lock().insert(id, process.clone());
@@ -177,6 +183,8 @@ pub fn proxy_has_gone(id: u32) {
     }
     PROCESSES.lock().remove(&id);
     process.space().lock().forget_mirror(id);
+    let plan = process.core_plan.lock().take();
+    drop(plan);
 }
 
 /// What a child and its own children have used. Linux may report its end before the module has.

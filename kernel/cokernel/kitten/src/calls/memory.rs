@@ -108,7 +108,9 @@ pub async fn fill(caller: &Caller, range: Range<u64>) -> Result<()> {
         let (around, access) = {
             let space = caller.space.lock();
             let (around, region) = space.regions.find(next).ok_or(ENOMEM)?;
-            (around, if region.is_writable() { Access::WRITE } else { region.effective_access() })
+            // Filling a shared file for writing would dirty it.
+            let writes = region.is_writable() && !region.is_borrowed();
+            (around, if writes { Access::WRITE } else { region.effective_access() - Access::WRITE })
         };
         if !access.is_empty() {
             caller.space.populate(next..around.end.min(range.end), access).await.or(Err(ENOMEM))?;

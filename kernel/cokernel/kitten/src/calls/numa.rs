@@ -5,9 +5,10 @@ use alloc::sync::Arc;
 use super::Args;
 use super::memory::{pages, require_mapped};
 use crate::caller::Caller;
-use crate::errno::{EFAULT, EINVAL, ENODEV, ENOENT, Result, require};
+use crate::errno::{EFAULT, EINTR, EINVAL, ENODEV, ENOENT, Result, require};
 use crate::host::linux;
 use crate::process::{self, Process};
+use crate::sched;
 
 const DEFAULT: u32 = 0;
 const PREFERRED: u32 = 1;
@@ -50,6 +51,10 @@ pub async fn locate_pages(caller: &Caller, [pid, count, pages, nodes, statuses, 
     require(flags as u32 & !MOVE_FLAGS == 0, EINVAL)?;
     let space = owner(caller, pid).await?.space();
     for index in 0..count {
+        if index % 1024 == 1023 {
+            sched::pause().await;
+            require(!caller.process().is_ending(), EINTR)?;
+        }
         let address: u64 = caller.space.read(pages.wrapping_add(8 * index)).await?;
         if nodes != 0 {
             require(caller.space.read::<u32>(nodes.wrapping_add(4 * index)).await? == 0, ENODEV)?;

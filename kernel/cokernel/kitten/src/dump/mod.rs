@@ -1,7 +1,7 @@
 //! Core files.
 //!
-//! Each thread of a crashed process leaves its registers behind. The last one lays out an ELF file as a
-//! list of parts in the program's memory, from which Linux writes it, if its own rules call for a dump.
+//! Each thread of a crashed process leaves its registers behind. The one that took the signal lays out an ELF file
+//! as a list of parts in the program's memory, from which Linux writes it, if its own rules call for a dump.
 
 mod notes;
 
@@ -12,12 +12,18 @@ use elf::abi::{ET_CORE, PT_LOAD, PT_NOTE};
 use linux_raw_sys::general::*;
 use skerry_abi::message::CorePart;
 use skerry_machine::arch::ELF_MACHINE;
+use skerry_machine::clock;
+use skerry_machine::memory::usage;
 use zerocopy::IntoBytes;
 
 use crate::caller::Caller;
 use crate::errno::{ENOMEM, Result, require};
-use crate::memory::{Access, AddressSpace, PAGE_SIZE, Region, Regions, Role, Scratch, ensure_kernel_memory};
+use crate::memory::{
+    Access, AddressSpace, PAGE_SIZE, Region, Regions, Role, Scratch, Source, ensure_kernel_memory,
+};
+use crate::sched;
 use crate::signal::{Info, bit};
+use crate::time::SECOND;
 
 const DUMPING: u64 = bit(SIGQUIT)
     | bit(SIGILL)
@@ -29,6 +35,8 @@ const DUMPING: u64 = bit(SIGQUIT)
     | bit(SIGXCPU)
     | bit(SIGXFSZ)
     | bit(SIGSYS);
+/// How long to wait for the other threads. One may be in a call that only the proxy's death will end.
+const PATIENCE: u64 = SECOND;
 const FILE_HEADER_SIZE: u64 = 64;
 const SEGMENT_HEADER_SIZE: u64 = 56;
 
@@ -56,13 +64,22 @@ impl Crash {
             self.threads.insert(place, notes::of_thread(caller, self.info.signal()));
         }
     }
+}
 
-    /// The arguments of `UP_EXIT`. Without room for the file's headers, the process dies all the same.
-    pub async fn conclude(self, caller: &Caller) -> [u64; 4] {
-        let planned = if self.dumps_core() { plan(caller, &self).await.ok() } else { None };
-        let [parts, count] = planned.unwrap_or_default();
-        [0, self.info.signal().into(), parts, count]
+/// The arguments of `UP_EXIT`, for the thread that has taken the fatal signal.
+pub async fn conclude(caller: &Caller) -> [u64; 4] {
+    let process = caller.process();
+    let dumps = process.crash.lock().as_ref().is_some_and(Crash::dumps_core);
+    let deadline = clock::monotonic() + PATIENCE;
+    while dumps && !process.threads.lock().is_empty() && clock::monotonic() < deadline {
+        sched::sleep_for(PATIENCE / 1000).await;
     }
+    let crash = process.crash.lock().take().expect("only the culprit takes the crash");
+    // Without room for the file's headers, the process dies all the same.
+    let [parts, count] = if dumps { plan(caller, &crash).await.unwrap_or_default() } else { [0; 2] };
+    let signal = u64::from(crash.info.signal());
+    // The exit code counts if a tracer suppresses the signal.
+    [128 + signal, signal, parts, count]
 }
 
 /// Writes one thing after another into the program's memory. The kernel's heap could not hold them all.
@@ -86,18 +103,17 @@ impl Writer<'_> {
 
 /// Returns the address and the number of the parts.
 async fn plan(caller: &Caller, crash: &Crash) -> Result<[u64; 2]> {
-    ensure_kernel_memory()?;
     let (regions, resident) = {
         let space = caller.space.lock();
-        (space.regions.clone(), space.resident_bytes())
+        (space.regions.try_clone()?, space.resident_bytes())
     };
     let (space, count) = (&caller.space, regions.count() as u64);
     let notes_offset = FILE_HEADER_SIZE + (1 + count) * SEGMENT_HEADER_SIZE;
-    let list_size = (resident / PAGE_SIZE + count + 2) * size_of::<CorePart>() as u64;
+    let list_size = ((resident + usage().total) / PAGE_SIZE + count + 2) * size_of::<CorePart>() as u64;
     let head_room = notes_offset + notes::greatest_size(crash, count);
-    // It stays mapped, since Linux reads it after the last thread has gone.
-    let list = Scratch::new(space, (list_size + head_room) as usize)?.keep();
-    let head = list + list_size;
+    let scratch = Scratch::new(space, (list_size + head_room) as usize)?;
+    let (list, head) = (scratch.address, scratch.address + list_size);
+    *caller.process().core_plan.lock() = Some(scratch);
 
     let mut notes = Writer { space, room: head + notes_offset..head + head_room };
     notes::write(&mut notes, caller, crash, &regions).await?;
@@ -110,7 +126,15 @@ async fn plan(caller: &Caller, crash: &Crash) -> Result<[u64; 2]> {
     parts.write_part(CorePart { offset: 0, address: head, size: head_size }).await?;
     let end = add_segments(&mut headers, &mut parts, &regions, head_size.next_multiple_of(PAGE_SIZE)).await?;
     parts.write_part(CorePart { offset: end, address: 0, size: 0 }).await?;
-    caller.space.lock().update_mirrors();
+    let mut space = space.lock();
+    // Linux could otherwise read a page that a relative shares only after we had copied it.
+    if space.processes().len() == 1 {
+        for (range, _) in regions.iter().filter(|(_, region)| region.is_data() || region.role == Role::Stack)
+        {
+            let _ = space.protect(range, Access::READ);
+        }
+    }
+    space.update_mirrors();
     Ok([list, (parts.room.start - list) / size_of::<CorePart>() as u64])
 }
 
@@ -143,8 +167,9 @@ async fn add_segments(
         let mut rest = range.start..range.start + size;
         while !rest.is_empty() {
             // Anonymous pages that were never touched stay holes, or reading them would use the grant up.
-            let present = match region.backing {
+            let present = match &region.backing {
                 None => parts.space.lock().first_resident(rest.clone()),
+                Some(backing) if backing.object.source == Source::Zeros => backing.first_cached(rest.clone()),
                 Some(_) => Some(rest.clone()),
             };
             let Some(Range { start, end }) = present else { break };

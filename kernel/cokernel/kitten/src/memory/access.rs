@@ -141,19 +141,11 @@ impl Scratch {
         space.write_bytes(scratch.address, bytes).await?;
         Ok(scratch)
     }
-
-    /// Leaves the memory mapped, and returns its address.
-    pub fn keep(mut self) -> u64 {
-        self.length = 0;
-        self.address
-    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.length > 0 {
-            // At the limit of regions, the range stays mapped as part of its neighbours.
-            let _ = self.space.lock().unmap(self.address..self.address + self.length);
-        }
+        // At the limit of regions, the range stays mapped as part of its neighbours.
+        let _ = self.space.lock().unmap(self.address..self.address + self.length);
     }
 }

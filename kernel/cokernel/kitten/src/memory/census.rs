@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use super::{Backing, Region, Space, overlap};
+use super::{AddressSpace, Backing, Region, Space, overlap, window};
+use crate::sched;
 
 /// The resident bytes of a region, as `smaps` sorts them.
 #[derive(Default)]
@@ -53,18 +54,6 @@ impl Space {
         self.table.leaves(range.clone()).any(|leaf| !backing.holds(&leaf))
     }
 
-    pub fn census(&self, range: Range<u64>, region: &Region) -> Census {
-        let mut census = Census::default();
-        self.count(&mut census, range, region);
-        census
-    }
-
-    pub fn whole_census(&self) -> Census {
-        let mut census = Census::default();
-        self.regions.iter().for_each(|(range, region)| self.count(&mut census, range, region));
-        census
-    }
-
     fn count(&self, census: &mut Census, range: Range<u64>, region: &Region) {
         for leaf in self.table.leaves(range) {
             let is_cached = region.backing.as_ref().is_some_and(|backing| backing.holds(&leaf));
@@ -76,6 +65,30 @@ impl Space {
             census.by_kind[2 * usize::from(is_anonymous) + usize::from(sharers > 1)] += leaf.size();
             census.anonymous += size_if(is_anonymous);
             census.in_large_pages += size_if(leaf.pages() > 1);
+        }
+    }
+}
+
+impl AddressSpace {
+    /// Counts the pages of the regions in `range` that `counts` chooses. Faults are served in between.
+    pub async fn census(&self, mut range: Range<u64>, counts: impl Fn(&Region) -> bool) -> Census {
+        const STEP: u64 = 64 << 20;
+
+        let mut census = Census::default();
+        loop {
+            {
+                let space = self.lock();
+                let chosen = space.regions.overlapping(range.clone()).filter(|(_, region)| counts(region));
+                let mut populated = chosen.filter_map(|(around, region)| {
+                    let part = overlap(&around, &range);
+                    Some((space.table.leaves(part.clone()).next()?.address..part.end, region))
+                });
+                let Some((part, region)) = populated.next() else { return census };
+                let part = window(part.start, STEP, &part);
+                range.start = part.end;
+                space.count(&mut census, part, region);
+            }
+            sched::pause().await;
         }
     }
 }

@@ -69,7 +69,7 @@ impl AddressSpace {
 
 impl Space {
     fn fork(&mut self) -> Result<Arc<AddressSpace>, OutOfMemory> {
-        let space = AddressSpace::with_regions(self.regions.clone())?;
+        let space = AddressSpace::with_regions(self.regions.try_clone()?)?;
         {
             let mut child = space.lock();
             (child.heap, child.limits) = (self.heap.clone(), self.limits);

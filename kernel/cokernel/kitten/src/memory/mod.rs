@@ -27,7 +27,7 @@ pub use borrowed::serve_withdrawal;
 pub use census::Census;
 pub use mapping::{Place, overlap};
 pub use mirror::serve_mirror_fault;
-pub use object::Object;
+pub use object::{Object, Source};
 pub use reclaim::ensure_kernel_memory;
 pub use regions::{Backing, OnFork, Region, Regions, Role};
 pub use skerry_machine::memory::{Access, PAGE_SIZE};

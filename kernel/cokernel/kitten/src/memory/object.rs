@@ -102,6 +102,12 @@ impl Object {
         (page < end).then(|| frames.share((page - first) as usize, (end - page) as usize))
     }
 
+    /// The first run of pages that is present in `pages`.
+    pub fn first_cached(&self, pages: Range<u64>) -> Option<Range<u64>> {
+        let start = hole_around(&self.runs.lock(), pages.start).map_or(pages.start, |hole| hole.end);
+        self.cached(start, pages.end).map(|frames| start..start + frames.pages() as u64)
+    }
+
     /// Brings in `page`, and those of its neighbours that are missing.
     pub async fn fetch(&self, page: u64) -> Result<(), Fault> {
         let size = self.size.div_ceil(PAGE_SIZE);

@@ -6,10 +6,10 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use skerry_abi::{USER_END, USER_START};
-use skerry_machine::memory::Leaf;
+use skerry_machine::memory::{Leaf, OutOfMemory, usage};
 
 use super::object::Source;
-use super::{Access, Object, PAGE_SIZE};
+use super::{Access, Object, PAGE_SIZE, ensure_kernel_memory};
 
 /// `mmap` prefers addresses from here on, which leaves room below for the executable and its heap.
 const ARENA_START: u64 = 0x5700_0000_0000;
@@ -52,6 +52,13 @@ impl Backing {
 
     pub fn page(&self, address: u64) -> u64 {
         self.offset(address) / PAGE_SIZE
+    }
+
+    /// The first addresses in `range` for which the object has pages.
+    pub fn first_cached(&self, range: Range<u64>) -> Option<Range<u64>> {
+        let pages = self.object.first_cached(self.page(range.start)..self.page(range.end))?;
+        let address = |page: u64| self.base.wrapping_add(page * PAGE_SIZE);
+        Some(address(pages.start)..address(pages.end))
     }
 
     /// Whether a page is the object's own, and not a private copy.
@@ -137,7 +144,6 @@ impl Region {
     }
 }
 
-#[derive(Clone)]
 pub struct Regions {
     /// The end and the nature of each range, by its start.
     mapped: BTreeMap<u64, (u64, Region)>,
@@ -150,6 +156,17 @@ impl Regions {
     pub fn new(top: u64) -> Self {
         let holes = BTreeSet::from([(top - ARENA_START, ARENA_START)]);
         Self { mapped: BTreeMap::new(), holes, arena: ARENA_START..top }
+    }
+
+    /// The heap cannot refuse an allocation, so this looks first whether the grant has room for the copy.
+    pub fn try_clone(&self) -> Result<Self, OutOfMemory> {
+        const BYTES_PER_REGION: u64 = 256;
+
+        ensure_kernel_memory()?;
+        if usage().available < self.count() as u64 * BYTES_PER_REGION {
+            return Err(OutOfMemory);
+        }
+        Ok(Self { mapped: self.mapped.clone(), holes: self.holes.clone(), arena: self.arena.clone() })
     }
 
     pub fn count(&self) -> usize {

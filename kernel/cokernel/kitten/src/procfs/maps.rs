@@ -24,7 +24,7 @@ pub async fn write(output: &mut Output<'_>, space: &AddressSpace, in_detail: boo
         };
         text += &line(range.clone(), &region, &name);
         if in_detail {
-            let census = space.lock().census(range.clone(), &region);
+            let census = space.census(range.clone(), |_| true).await;
             text += &sizes([("Size:", range.end - range.start), ("KernelPageSize:", PAGE_SIZE)]);
             text += &details(&census);
         }
@@ -80,12 +80,13 @@ fn line(range: Range<u64>, region: &Region, file: &FileName) -> String {
     if name.is_empty() { start + "\n" } else { format!("{start:73}{name}\n") }
 }
 
-pub fn summary(space: &AddressSpace) -> String {
+pub async fn summary(space: &AddressSpace) -> String {
+    let census = space.census(0..u64::MAX, |_| true).await;
     let space = space.lock();
     let start = space.regions.iter().next().map_or(0, |(range, _)| range.start);
     let end = space.regions.iter().last().map_or(0, |(range, _)| range.end);
     let heading = format!("{start:08x}-{end:08x} ---p 00000000 00:00 0");
-    format!("{heading:73}[rollup]\n{}", details(&space.whole_census()))
+    format!("{heading:73}[rollup]\n{}", details(&census))
 }
 
 fn details(census: &Census) -> String {

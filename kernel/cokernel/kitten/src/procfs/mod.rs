@@ -22,7 +22,7 @@ use zerocopy::IntoBytes;
 
 use self::process::Subject;
 use crate::caller::Caller;
-use crate::errno::Result;
+use crate::errno::{EACCES, Result, require};
 use crate::host::linux;
 use crate::memory::Scratch;
 use crate::sched;
@@ -157,6 +157,19 @@ impl Output<'_> {
     }
 
     async fn describe_process(&mut self, subject: &Subject, file: OfProcess) -> Result<()> {
+        use OfProcess::{Auxiliary, DetailedMaps, Maps, MapsSummary};
+
+        if matches!(file, Auxiliary | Maps | DetailedMaps | MapsSummary)
+            && subject.process.pid != self.caller.process().pid
+        {
+            // Another thread may have swapped the descriptor since Linux checked it. This link has the same rule.
+            let (link, address) = (format!("/proc/{}/exe\0", subject.process.pid), self.scratch.address);
+            self.caller.space.write_bytes(address, link.as_bytes()).await?;
+            require(
+                linux!(self.caller, readlinkat, AT_FDCWD, address, address, 1).await != Err(EACCES),
+                EACCES,
+            )?;
+        }
         let space = subject.process.space();
         let origin = Arc::clone(&space.lock().origin);
         match file {
@@ -165,10 +178,10 @@ impl Output<'_> {
             OfProcess::Limits => self.append(subject.limits(&self.read_original().await?)).await,
             OfProcess::Maps => maps::write(self, &space, false).await,
             OfProcess::DetailedMaps => maps::write(self, &space, true).await,
-            OfProcess::MapsSummary => self.append(maps::summary(&space)).await,
+            OfProcess::MapsSummary => self.append(maps::summary(&space).await).await,
             OfProcess::Fields => self.append(subject.fields(&self.read_original().await?)).await,
-            OfProcess::Sizes => self.append(subject.sizes()).await,
-            OfProcess::Status => self.append(subject.status(&self.read_original().await?)).await,
+            OfProcess::Sizes => self.append(subject.sizes().await).await,
+            OfProcess::Status => self.append(subject.status(&self.read_original().await?).await).await,
         }
     }
 }

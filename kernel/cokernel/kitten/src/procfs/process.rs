@@ -81,15 +81,20 @@ impl Subject {
         rows.collect()
     }
 
+    /// The resident bytes that belong to files. Most of a large job's memory need not be looked at for that.
+    async fn file_bytes(&self) -> u64 {
+        let census = self.process.space().census(0..u64::MAX, |region| region.backing.is_some()).await;
+        census.resident - census.anonymous
+    }
+
     /// `statm`.
-    pub fn sizes(&self) -> String {
-        let space = self.process.space();
+    pub async fn sizes(&self) -> String {
+        let (of_files, space) = (self.file_bytes().await, self.process.space());
         let space = space.lock();
-        let census = space.whole_census();
         let [size, resident, shared, code, data] = [
             space.mapped_bytes(|_| true),
-            census.resident,
-            census.resident - census.anonymous,
+            space.resident_bytes(),
+            of_files,
             space.mapped_bytes(is_code),
             space.mapped_bytes(|region| region.is_data() || region.role == Role::Stack),
         ]
@@ -138,20 +143,21 @@ impl Subject {
         format!("{name}) {}\n", (STATE..).zip(rest.split(' ')).map(field).collect::<Vec<String>>().join(" "))
     }
 
-    pub fn status(&self, original: &str) -> String {
+    pub async fn status(&self, original: &str) -> String {
+        let of_files = self.file_bytes().await;
         let Self { process, thread, .. } = self;
         let sizes = {
             let space = process.space();
             let space = space.lock();
-            let (census, size) = (space.whole_census(), space.mapped_bytes(|_| true));
+            let (resident, size) = (space.resident_bytes(), space.mapped_bytes(|_| true));
             [
                 ("VmPeak", size),
                 ("VmSize", size),
                 ("VmLck", space.mapped_bytes(|region| region.locked)),
                 ("VmHWM", space.peak_resident_bytes()),
-                ("VmRSS", census.resident),
-                ("RssAnon", census.anonymous),
-                ("RssFile", census.resident - census.anonymous),
+                ("VmRSS", resident),
+                ("RssAnon", resident.saturating_sub(of_files)),
+                ("RssFile", of_files),
                 ("RssShmem", 0),
                 ("VmData", space.mapped_bytes(Region::is_data)),
                 ("VmStk", space.mapped_bytes(|region| region.role == Role::Stack)),
