@@ -15,15 +15,17 @@
 
 #define COMMAND_SECONDS 5
 
-/* A core that has nothing to compute, or else the first. */
-u32 skerry_idle_core_locked(struct skerry_enclave *enclave)
+/* A core that has nothing to compute: @preferred if it is one, and also if there is none. */
+u32 skerry_idle_core_locked(struct skerry_enclave *enclave, u32 preferred)
 {
-	u32 core;
+	u32 i, core;
 
-	for (core = 0; !enclave->stopped && core < enclave->cores_ready; core++)
+	for (i = 0; !enclave->stopped && i < enclave->cores_ready; i++) {
+		core = (preferred + i) % enclave->cores_ready;
 		if (!(READ_ONCE(enclave->control->busy[core]) & 1))
 			return core;
-	return 0;
+	}
+	return preferred;
 }
 
 static void interrupt(struct skerry_enclave *enclave, u32 core)
@@ -44,7 +46,7 @@ static bool write_ring(struct skerry_enclave *enclave, const struct skerry_messa
 	}
 	if (used == SKERRY_RING_SLOTS) {
 		/* Quiet messages alone can fill the ring, and then no core knows of them. */
-		interrupt(enclave, quiet ? skerry_idle_core_locked(enclave) : message->core);
+		interrupt(enclave, quiet ? skerry_idle_core_locked(enclave, 0) : message->core);
 		return false;
 	}
 	memcpy(&ring->slots[enclave->down_written % SKERRY_RING_SLOTS], message, sizeof(*message));
@@ -125,7 +127,7 @@ bool skerry_command(struct skerry_enclave *enclave, struct skerry_message messag
 					    COMMAND_SECONDS);
 		if (!sent) {
 			message.token = enclave->last_command + 1;
-			message.core = skerry_idle_core_locked(enclave);
+			message.core = skerry_idle_core_locked(enclave, 0);
 			sent = skerry_try_send_locked(enclave, &message);
 			enclave->last_command += sent;
 		}
@@ -166,6 +168,9 @@ void skerry_reply_locked(struct skerry_enclave *enclave, struct skerry_request *
 		return;
 	}
 	message->kind = SKERRY_DOWN_REPLY;
+	/* Another thread may have settled on the core from which a long wait began. */
+	if (time_after(jiffies, request->arrival + 1))
+		message->core = skerry_idle_core_locked(enclave, message->core);
 	memset(message->args, 0, sizeof(message->args));
 	message->args[0] = result;
 	message->args[1] = second;

@@ -44,6 +44,8 @@ struct skerry_file {
 struct skerry_request {
 	struct list_head link;
 	struct skerry_message message;
+	/* When it left the ring, in jiffies. */
+	unsigned long arrival;
 	/* The file that the request names, held from the moment it left the ring. */
 	struct skerry_file *file;
 	/* Likewise the process that it borrows from. */
@@ -193,7 +195,7 @@ void skerry_up_drain_locked(struct skerry_enclave *enclave);
 /* down.c */
 void skerry_down_init(struct skerry_enclave *enclave);
 void skerry_down_exit(struct skerry_enclave *enclave);
-u32 skerry_idle_core_locked(struct skerry_enclave *enclave);
+u32 skerry_idle_core_locked(struct skerry_enclave *enclave, u32 preferred);
 bool skerry_try_send_locked(struct skerry_enclave *enclave, const struct skerry_message *message);
 int skerry_send(struct skerry_enclave *enclave, struct skerry_process *process,
 		const struct skerry_message *message);

@@ -104,7 +104,7 @@ static int borrow(struct fault *fault, bool write)
 		/* The core whose thread made the call is the one that can best afford the interrupt. */
 		twin = skerry_twin_of_current_locked(process);
 		message.core = twin && twin->serving ? twin->serving->message.core :
-						       skerry_idle_core_locked(enclave);
+						       skerry_idle_core_locked(enclave, 0);
 	}
 	return skerry_send(enclave, process, &message) ?:
 	       wait_for_completion_killable(&fault->answered);

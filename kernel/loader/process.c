@@ -41,7 +41,7 @@ static void end_work(struct work_struct *work)
 	xa_erase(&enclave->processes, process->id);
 	/* Taking the lock also waits for whoever found the process before it was erased. */
 	scoped_guard(spinlock_irq, &enclave->lock) {
-		process->farewell->message.core = skerry_idle_core_locked(enclave);
+		process->farewell->message.core = skerry_idle_core_locked(enclave, 0);
 		skerry_post_locked(enclave, process->farewell);
 	}
 	skerry_protect_exit(process);
@@ -107,7 +107,7 @@ static int announce(struct skerry_process *process, const struct skerry_outcome 
 	process->farewell->message.process = process->id;
 	launch->message = (struct skerry_message) {
 		.kind = SKERRY_DOWN_LAUNCH,
-		.core = skerry_idle_core_locked(enclave),
+		.core = skerry_idle_core_locked(enclave, 0),
 		.process = process->id,
 		.thread = task_pid_vnr(current),
 		.args = { record->result, record->size },

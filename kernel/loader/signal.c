@@ -27,7 +27,7 @@ int skerry_signal_pass(struct skerry_process *process, const struct skerry_messa
 		return -ESRCH;
 
 	scoped_guard(spinlock_irq, &enclave->lock)
-		message.core = skerry_idle_core_locked(enclave);
+		message.core = skerry_idle_core_locked(enclave, 0);
 	return skerry_send(enclave, process, &message);
 }
 
@@ -92,7 +92,7 @@ int skerry_signals_forward(struct skerry_process *process)
 		return -ERESTARTSYS;
 	while (!wait_event_interruptible(current->sighand->signalfd_wqh, process_has_signals())) {
 		scoped_guard(spinlock_irq, &process->enclave->lock)
-			core = skerry_idle_core_locked(process->enclave);
+			core = skerry_idle_core_locked(process->enclave, 0);
 		scoped_guard(mutex, &process->signal_mutex)
 			pass_pending(process, &current->signal->shared_pending, core);
 		/* What is left is SIGSTOP or SIGKILL, for whichever thread Linux has chosen. */

@@ -141,6 +141,7 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 	if (!request)
 		return false;
 	request->message = *message;
+	request->arrival = jiffies;
 
 	if (message->kind == SKERRY_UP_CALL) {
 		enclave->info.delegated_calls++;

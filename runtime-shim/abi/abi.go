@@ -140,7 +140,8 @@ const DownAddBlock = 0x40
 // made has a `token` in place of a record.
 const DownLaunch = 0x41
 
-// Answers a request, and interrupts the `core` that the request named.
+// Answers a request, and interrupts the `core` that the request named. After a long wait, an idle
+// core takes that one's place if it is busy.
 const DownReply = 0x42
 
 // Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.

@@ -107,7 +107,8 @@
 // File `args[0]`, of `args[1]` bytes, holds its `Launch` record. One that a fork or an exec has
 // made has a `token` in place of a record.
 #define SKERRY_DOWN_LAUNCH 0x41UL
-// Answers a request, and interrupts the `core` that the request named.
+// Answers a request, and interrupts the `core` that the request named. After a long wait, an idle
+// core takes that one's place if it is busy.
 #define SKERRY_DOWN_REPLY 0x42UL
 // Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
 #define SKERRY_DOWN_FAULT 0x43UL

@@ -109,7 +109,8 @@ abi! {
         /// File `args[0]`, of `args[1]` bytes, holds its `Launch` record. One that a fork or an exec has
         /// made has a `token` in place of a record.
         DOWN_LAUNCH = 65;
-        /// Answers a request, and interrupts the `core` that the request named.
+        /// Answers a request, and interrupts the `core` that the request named. After a long wait, an idle
+        /// core takes that one's place if it is busy.
         DOWN_REPLY = 66;
         /// Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
         DOWN_FAULT = 67;

@@ -1,4 +1,5 @@
 /* Memory that processes and files share. */
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 
@@ -182,6 +183,31 @@ TEST_IN_CHILD(sharing, system_v_memory)
 	CHECK(!readable(area));
 	OK(shmdt(view));
 	FAILS(shmctl(id, IPC_STAT, &state), EINVAL);
+}
+
+TEST_IN_CHILD(sharing, process_vm_calls_end_when_the_target_forbids_them)
+{
+	struct gate inspected = new_gate(), sealed = new_gate();
+	char byte = 0;
+	struct iovec vector = {&byte, 1};
+
+	/* Root could have CAP_SYS_PTRACE. */
+	if (!geteuid())
+		OK(setuid(65534));
+	OK(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0));
+	FORK(child)
+	{
+		pass_gate(inspected);
+		OK(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
+		open_gate(sealed);
+		pass_gate(inspected);
+	}
+	EQ(process_vm_readv(child, &vector, 1, &vector, 1, 0), 1);
+	open_gate(inspected);
+	pass_gate(sealed);
+	FAILS(process_vm_readv(child, &vector, 1, &vector, 1, 0), EPERM);
+	open_gate(inspected);
+	EXITS(child, 0);
 }
 
 TEST_IN_CHILD(sharing, process_vm_calls)

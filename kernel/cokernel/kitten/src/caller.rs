@@ -38,6 +38,7 @@ pub struct Caller {
     pub inherited: Inherited,
     /// A copy of the thread's, so that calls take no lock for them.
     pub filters: Filters,
+    pub permissions: calls::Permissions,
     pub signal_stack: SignalStack,
     /// The mask to go back to, after a call that waited under another.
     pub saved_mask: Option<u64>,
@@ -79,6 +80,7 @@ impl Caller {
             context,
             inherited,
             filters: Filters::default(),
+            permissions: calls::Permissions::default(),
             signal_stack: SignalStack::default(),
             saved_mask: None,
             interruption: None,

@@ -164,7 +164,8 @@ pub fn by_pid(pid: u32) -> Result<Arc<Process>> {
 
 /// A thread of any process.
 pub fn find_thread(id: u32) -> Result<Arc<Thread>> {
-    all().iter().find_map(|process| process.thread(id).ok()).ok_or(ESRCH)
+    let main = by_pid(id).and_then(|process| process.thread(id));
+    main.or_else(|_| all().iter().find_map(|process| process.thread(id).ok()).ok_or(ESRCH))
 }
 
 pub fn all() -> Vec<Arc<Process>> {

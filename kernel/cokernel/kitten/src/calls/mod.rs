@@ -24,6 +24,7 @@ use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::String;
 
+pub(crate) use remote::Permissions;
 use skerry_machine::arch::{self, CALL_NAMES};
 use skerry_machine::{SpinLock, log};
 pub(crate) use table::number;

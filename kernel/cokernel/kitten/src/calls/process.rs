@@ -10,7 +10,7 @@ use linux_raw_sys::ptrace::{
 use skerry_machine::arch;
 use skerry_machine::memory::usage;
 
-use super::{Args, lacking, seccomp, threads};
+use super::{Args, lacking, remote, seccomp, threads};
 use crate::caller::Caller;
 use crate::errno::{EINVAL, EPERM, RESTART, Result, require};
 use crate::host::linux;
@@ -24,6 +24,7 @@ const ADDR_NO_RANDOMIZE: u32 = 0x4_0000;
 pub async fn change_inherited(caller: &mut Caller, args: Args) -> Result {
     caller.leave_lineage().await;
     let result = caller.delegate(args, RESTART).await?;
+    remote::forget_permissions();
     let ids = [
         linux!(caller, getuid).await,
         linux!(caller, geteuid).await,
@@ -94,12 +95,13 @@ pub async fn control(caller: &mut Caller, args: Args) -> Result {
         | PR_GET_SECUREBITS
         | PR_GET_TIMERSLACK
         | PR_GET_DUMPABLE
-        | PR_SET_DUMPABLE
         | PR_GET_PDEATHSIG
         | PR_SET_PDEATHSIG
         | PR_GET_CHILD_SUBREAPER
-        | PR_SET_CHILD_SUBREAPER
-        | PR_SET_PTRACER => caller.delegate(args, RESTART).await,
+        | PR_SET_CHILD_SUBREAPER => caller.delegate(args, RESTART).await,
+        PR_SET_DUMPABLE | PR_SET_PTRACER => {
+            caller.delegate(args, RESTART).await.inspect(|_| remote::forget_permissions())
+        }
         other => Err(lacking(alloc::format!("prctl option {other}"), "it would act on the proxy", EINVAL)),
     }
 }

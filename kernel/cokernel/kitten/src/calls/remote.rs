@@ -1,8 +1,11 @@
 //! `process_vm_readv` and `process_vm_writev`, with which MPI ranks pass large messages.
 
+use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::SeqCst;
 
 use zerocopy::IntoBytes;
 
@@ -11,9 +14,13 @@ use crate::caller::Caller;
 use crate::errno::{EFAULT, EINVAL, RESTART, Result, require};
 use crate::host::linux;
 use crate::memory::{AddressSpace, PAGE_SIZE, Scratch};
-use crate::process;
+use crate::thread::Thread;
+use crate::{process, sched};
 
 const MAX_VECTORS: u64 = 1024;
+const MAX_REMEMBERED: usize = 4096;
+/// The bytes between two looks at what else the core has to do.
+const STRETCH: u64 = 2 << 20;
 
 /// A place in a list of addresses and lengths.
 struct Cursor {
@@ -45,22 +52,45 @@ impl Cursor {
     }
 }
 
-/// Linux decides, by a copy from address 0 that fails with `EFAULT` only if it is allowed.
-async fn check_permission(caller: &Caller, pid: u64) -> Result<()> {
-    let probe = Scratch::holding(&caller.space, [0_u64, 1].as_bytes()).await?;
-    match linux!(caller, process_vm_readv, pid, probe.address, 1, probe.address, 1, 0).await {
-        Ok(_) | Err(EFAULT) => Ok(()),
-        Err(errno) => Err(errno),
-    }
+/// Counts the calls, anywhere in the enclave, that may have changed who may inspect whom.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// Comes after such a call, and before its thread returns to the program.
+pub fn forget_permissions() {
+    EPOCH.fetch_add(1, SeqCst);
 }
 
-pub async fn copy(caller: &Caller, args: Args, writes: bool) -> Result {
+/// The processes that Linux has let a thread inspect, so that a message costs no delegated call.
+#[derive(Default)]
+pub struct Permissions {
+    epoch: u64,
+    /// By the module's id, which an exec changes.
+    granted: BTreeSet<u32>,
+}
+
+/// Linux decides, by a copy from address 0 that fails with `EFAULT` only if it is allowed.
+async fn check_permission(caller: &mut Caller, target: &Thread) -> Result<()> {
+    let epoch = EPOCH.load(SeqCst);
+    if caller.permissions.epoch != epoch || caller.permissions.granted.len() == MAX_REMEMBERED {
+        caller.permissions = Permissions { epoch, granted: BTreeSet::new() };
+    }
+    if !caller.permissions.granted.contains(&target.process.id) {
+        let probe = Scratch::holding(&caller.space, [0_u64, 1].as_bytes()).await?;
+        match linux!(caller, process_vm_readv, target.id, probe.address, 1, probe.address, 1, 0).await {
+            Ok(_) | Err(EFAULT) => caller.permissions.granted.insert(target.process.id),
+            Err(errno) => return Err(errno),
+        };
+    }
+    Ok(())
+}
+
+pub async fn copy(caller: &mut Caller, args: Args, writes: bool) -> Result {
     let [pid, local, local_count, remote, remote_count, flags] = args;
     require(flags == 0, EINVAL)?;
     // Any other process is one of Linux's, in a pod that shares its pids.
     let Ok(thread) = process::find_thread(pid as u32) else { return caller.delegate(args, RESTART).await };
     if !Arc::ptr_eq(&thread.process, caller.process()) {
-        check_permission(caller, pid).await?;
+        check_permission(caller, &thread).await?;
     }
     let local = Cursor::read(caller, local, local_count, caller.space.clone()).await?;
     let remote = Cursor::read(caller, remote, remote_count, thread.process.space()).await?;
@@ -79,6 +109,9 @@ pub async fn copy(caller: &Caller, args: Args, writes: bool) -> Result {
         from.advance(part.len() as u64);
         to.advance(part.len() as u64);
         done += part.len() as u64;
+        if done % STRETCH < part.len() as u64 {
+            sched::pause().await;
+        }
     }
     Ok(done)
 }
