@@ -52,9 +52,11 @@ func main() {
 }
 
 func asInit(ctx context.Context, program string, args []string) *exec.Cmd {
-	command := exec.CommandContext(ctx, program, args...)
+	// As in a container, /proc must show the new namespace's pids.
+	const start = `mount -t proc proc /proc && exec "$0" "$@"`
+	command := exec.CommandContext(ctx, "sh", append([]string{"-c", start, program}, args...)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	return command
 }
 
