@@ -102,7 +102,7 @@ fn a_signal_without_a_handler_kills_unless_it_is_blocked() {
     assert!(!caller.thread.has_work());
     caller.thread.set_mask(0);
     linux.run(caller.live());
-    assert_eq!(linux.take(UP_EXIT), [[0, SIGTERM.into(), 0, 0, 0, 0]]);
+    assert_eq!(linux.take(UP_EXIT), [[128 + u64::from(SIGTERM), SIGTERM.into(), 0, 0, 0, 0]]);
 }
 
 #[test]
