@@ -679,3 +679,229 @@ const MonitorDenied = 0x3
 const MonitorBusy = 0x4
 
 const MonitorNoRoom = 0x6
+
+// Returns `XPMEM_STOCK_VERSION`.
+const XpmemIoctlVersion = 0x7800
+
+const XpmemIoctlMake = 0x7801
+
+// The argument points at the segment's id.
+const XpmemIoctlRemove = 0x7802
+
+const XpmemIoctlGet = 0x7803
+
+// The argument points at the access id. Its attachments are unmapped.
+const XpmemIoctlRelease = 0x7804
+
+const XpmemIoctlAttach = 0x7805
+
+// The argument points at an address in the attachment. An address that is not mapped is no error.
+const XpmemIoctlDetach = 0x7806
+
+// The stock library's hooks around `fork`, which have nothing to do here.
+const XpmemIoctlForkBegin = 0x7807
+
+const XpmemIoctlForkEnd = 0x7808
+
+const XpmemStockVersion = 0x27004
+
+// The error number that tells a forked child to open the device again.
+const XpmemReopen = 0x7d4
+
+const XpmemReadOnly = 0x1
+
+const XpmemReadWrite = 0x2
+
+const XpmemPermitMode = 0x1
+
+// Fails with `EEXIST` if the group has a segment with that name or requested id.
+const XememIoctlMake = 0xc070b940
+
+// Fails with `ENOENT` if there is no such segment after `milliseconds`, and with `EINTR` for a signal.
+const XememIoctlLookup = 0xc058b941
+
+// Adds 1 to the segment's event descriptor. The argument points at an access id. Fails with `EINVAL`
+// if the segment takes no signals.
+const XememIoctlSignal = 0xc008b942
+
+// List a `XememSegment` for each segment of the caller's group.
+const XememIoctlList = 0xc018b943
+
+// For co-kernels: attach within addresses that are set aside. They start at `address`, and are
+// `XEMEM_SLACK` longer than `size` if `flags` is 1.
+const XememIoctlAttachWithin = 0xc028b944
+
+// With `CAP_SYS_ADMIN`: put a container in a group. That lasts as long as its cgroup. A process in
+// no such cgroup shares with those of its own cgroup alone. Fails with `ESRCH` for an unknown
+// process, and with `EOPNOTSUPP` if it is in the root of the cgroup v2 hierarchy.
+const XememIoctlAdmit = 0xc148b948
+
+// With `CAP_SYS_ADMIN`: list a `XememSegment` for each segment on the node.
+const XememIoctlListSegments = 0xc018b949
+
+// With `CAP_SYS_ADMIN`: list a `XememAttachment` for each attachment whose segment still exists.
+const XememIoctlListAttachments = 0xc018b94a
+
+// With `CAP_SYS_ADMIN`: list a `XememPins` for each container that has pages pinned.
+const XememIoctlListPins = 0xc018b94b
+
+// In `XememMake.flags`: the segment has memory. Without it the address and the size are ignored.
+const XememMemory = 0x1
+
+// In `XememMake.flags`: the segment takes signals.
+const XememSignal = 0x2
+
+// In `XememMake.flags`: the segment gets the id that is asked for.
+const XememRequest = 0x4
+
+// Ids from 1 to this can be asked for, and each group has its own.
+const XememLastWellKnown = 0x1f
+
+const XememNameSize = 0x40
+
+const XememGroupSize = 0xc0
+
+// Room to give an attachment the same offset in a large page as its segment has.
+const XememSlack = 0x200000
+
+// In `XememLookup.milliseconds`.
+const XememForEver = 0xffffffffffffffff
+
+type XpmemMake struct {
+	Address uint64
+
+	// All ones mean the rest of the address space.
+	Size uint64
+
+	PermitType uint32
+
+	Padding uint32
+
+	Mode uint64
+
+	// Out.
+	Segment uint64
+}
+
+type XpmemGet struct {
+	Segment uint64
+
+	Flags uint32
+
+	PermitType uint32
+
+	PermitValue uint64
+
+	// Out.
+	Access uint64
+}
+
+type XpmemAttach struct {
+	Access uint64
+
+	Offset uint64
+
+	Size uint64
+
+	// Where to attach, in place of what is there, or 0. Out: where it is.
+	Address uint64
+
+	// The stock library passes its descriptor and no flags. Both are ignored.
+	Descriptor uint32
+
+	Flags uint32
+}
+
+type XememMake struct {
+	// With `XEMEM_REQUEST`, its `segment` is the id that is asked for.
+	Stock XpmemMake
+
+	Flags uint32
+
+	// With `XEMEM_SIGNAL`, an eventfd.
+	Events uint32
+
+	// Empty for none.
+	Name [64]uint8
+}
+
+type XememLookup struct {
+	Name [64]uint8
+
+	Milliseconds uint64
+
+	// Out.
+	Segment uint64
+
+	// Out.
+	Size uint64
+}
+
+type XememAdmit struct {
+	// A process of the container, in the caller's pid namespace.
+	Pid uint64
+
+	// What listings call the container.
+	Container [128]uint8
+
+	// Containers share if this is the same. It is not empty.
+	Group [192]uint8
+}
+
+// A process, and its place in the tree of enclaves. Only an operator's listing fills it in.
+type XememHolder struct {
+	// Its id on the node. In an enclave, that of its proxy.
+	Pid uint64
+
+	// The enclave that runs it, or 0 for the node's Linux.
+	Enclave uint64
+
+	Container [128]uint8
+
+	Group [192]uint8
+}
+
+type XememSegment struct {
+	ID uint64
+
+	Size uint64
+
+	Flags uint32
+
+	Mode uint32
+
+	// The owner's ids.
+	User uint32
+
+	Group uint32
+
+	Name [64]uint8
+
+	Owner XememHolder
+}
+
+type XememAttachment struct {
+	// A segment of the holder's group.
+	Segment uint64
+
+	Offset uint64
+
+	Size uint64
+
+	// The bytes that have been resolved to frames, which are held for it.
+	Resident uint64
+
+	// `XPMEM_READ_ONLY` or `XPMEM_READ_WRITE`.
+	Access uint64
+
+	Holder XememHolder
+}
+
+// Pages of Linux's that attachments hold. They count against the container that exports them.
+type XememPins struct {
+	Bytes uint64
+
+	Limit uint64
+
+	Container [128]uint8
+}

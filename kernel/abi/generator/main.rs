@@ -6,11 +6,18 @@ mod go;
 use std::path::{Path, PathBuf};
 
 use skerry_abi::schema::Schema;
-use skerry_abi::{boot, device, message, monitor, proxy};
+use skerry_abi::{boot, device, message, monitor, proxy, xemem};
 
 const NOTICE: &str = "Code generated from kernel/abi by `cargo run -p skerry-abi`. DO NOT EDIT.";
-const ALL: [Schema; 6] =
-    [skerry_abi::SCHEMA, message::SCHEMA, boot::SCHEMA, device::SCHEMA, proxy::SCHEMA, monitor::SCHEMA];
+const ALL: [Schema; 7] = [
+    skerry_abi::SCHEMA,
+    message::SCHEMA,
+    boot::SCHEMA,
+    device::SCHEMA,
+    proxy::SCHEMA,
+    monitor::SCHEMA,
+    xemem::SCHEMA,
+];
 
 fn views() -> [(PathBuf, String); 2] {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));

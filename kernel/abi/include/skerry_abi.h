@@ -502,4 +502,171 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_MONITOR_BUSY 0x4UL
 #define SKERRY_MONITOR_NO_ROOM 0x6UL
 
+// Returns `XPMEM_STOCK_VERSION`.
+#define SKERRY_XPMEM_IOCTL_VERSION 0x7800UL
+#define SKERRY_XPMEM_IOCTL_MAKE 0x7801UL
+// The argument points at the segment's id.
+#define SKERRY_XPMEM_IOCTL_REMOVE 0x7802UL
+#define SKERRY_XPMEM_IOCTL_GET 0x7803UL
+// The argument points at the access id. Its attachments are unmapped.
+#define SKERRY_XPMEM_IOCTL_RELEASE 0x7804UL
+#define SKERRY_XPMEM_IOCTL_ATTACH 0x7805UL
+// The argument points at an address in the attachment. An address that is not mapped is no error.
+#define SKERRY_XPMEM_IOCTL_DETACH 0x7806UL
+// The stock library's hooks around `fork`, which have nothing to do here.
+#define SKERRY_XPMEM_IOCTL_FORK_BEGIN 0x7807UL
+#define SKERRY_XPMEM_IOCTL_FORK_END 0x7808UL
+#define SKERRY_XPMEM_STOCK_VERSION 0x27004UL
+// The error number that tells a forked child to open the device again.
+#define SKERRY_XPMEM_REOPEN 0x7d4UL
+#define SKERRY_XPMEM_READ_ONLY 0x1UL
+#define SKERRY_XPMEM_READ_WRITE 0x2UL
+#define SKERRY_XPMEM_PERMIT_MODE 0x1UL
+// Fails with `EEXIST` if the group has a segment with that name or requested id.
+#define SKERRY_XEMEM_IOCTL_MAKE 0xc070b940UL
+// Fails with `ENOENT` if there is no such segment after `milliseconds`, and with `EINTR` for a signal.
+#define SKERRY_XEMEM_IOCTL_LOOKUP 0xc058b941UL
+// Adds 1 to the segment's event descriptor. The argument points at an access id. Fails with `EINVAL`
+// if the segment takes no signals.
+#define SKERRY_XEMEM_IOCTL_SIGNAL 0xc008b942UL
+// List a `XememSegment` for each segment of the caller's group.
+#define SKERRY_XEMEM_IOCTL_LIST 0xc018b943UL
+// For co-kernels: attach within addresses that are set aside. They start at `address`, and are
+// `XEMEM_SLACK` longer than `size` if `flags` is 1.
+#define SKERRY_XEMEM_IOCTL_ATTACH_WITHIN 0xc028b944UL
+// With `CAP_SYS_ADMIN`: put a container in a group. That lasts as long as its cgroup. A process in
+// no such cgroup shares with those of its own cgroup alone. Fails with `ESRCH` for an unknown
+// process, and with `EOPNOTSUPP` if it is in the root of the cgroup v2 hierarchy.
+#define SKERRY_XEMEM_IOCTL_ADMIT 0xc148b948UL
+// With `CAP_SYS_ADMIN`: list a `XememSegment` for each segment on the node.
+#define SKERRY_XEMEM_IOCTL_LIST_SEGMENTS 0xc018b949UL
+// With `CAP_SYS_ADMIN`: list a `XememAttachment` for each attachment whose segment still exists.
+#define SKERRY_XEMEM_IOCTL_LIST_ATTACHMENTS 0xc018b94aUL
+// With `CAP_SYS_ADMIN`: list a `XememPins` for each container that has pages pinned.
+#define SKERRY_XEMEM_IOCTL_LIST_PINS 0xc018b94bUL
+// In `XememMake.flags`: the segment has memory. Without it the address and the size are ignored.
+#define SKERRY_XEMEM_MEMORY 0x1UL
+// In `XememMake.flags`: the segment takes signals.
+#define SKERRY_XEMEM_SIGNAL 0x2UL
+// In `XememMake.flags`: the segment gets the id that is asked for.
+#define SKERRY_XEMEM_REQUEST 0x4UL
+// Ids from 1 to this can be asked for, and each group has its own.
+#define SKERRY_XEMEM_LAST_WELL_KNOWN 0x1fUL
+#define SKERRY_XEMEM_NAME_SIZE 0x40UL
+#define SKERRY_XEMEM_GROUP_SIZE 0xc0UL
+// Room to give an attachment the same offset in a large page as its segment has.
+#define SKERRY_XEMEM_SLACK 0x200000UL
+// In `XememLookup.milliseconds`.
+#define SKERRY_XEMEM_FOR_EVER 0xffffffffffffffffUL
+
+struct skerry_xpmem_make {
+	__u64 address;
+	// All ones mean the rest of the address space.
+	__u64 size;
+	__u32 permit_type;
+	__u32 padding;
+	__u64 mode;
+	// Out.
+	__u64 segment;
+};
+_Static_assert(sizeof(struct skerry_xpmem_make) == 40, "layout");
+
+struct skerry_xpmem_get {
+	__u64 segment;
+	__u32 flags;
+	__u32 permit_type;
+	__u64 permit_value;
+	// Out.
+	__u64 access;
+};
+_Static_assert(sizeof(struct skerry_xpmem_get) == 32, "layout");
+
+struct skerry_xpmem_attach {
+	__u64 access;
+	__u64 offset;
+	__u64 size;
+	// Where to attach, in place of what is there, or 0. Out: where it is.
+	__u64 address;
+	// The stock library passes its descriptor and no flags. Both are ignored.
+	__u32 descriptor;
+	__u32 flags;
+};
+_Static_assert(sizeof(struct skerry_xpmem_attach) == 40, "layout");
+
+struct skerry_xemem_make {
+	// With `XEMEM_REQUEST`, its `segment` is the id that is asked for.
+	struct skerry_xpmem_make stock;
+	__u32 flags;
+	// With `XEMEM_SIGNAL`, an eventfd.
+	__u32 events;
+	// Empty for none.
+	__u8 name[64];
+};
+_Static_assert(sizeof(struct skerry_xemem_make) == 112, "layout");
+
+struct skerry_xemem_lookup {
+	__u8 name[64];
+	__u64 milliseconds;
+	// Out.
+	__u64 segment;
+	// Out.
+	__u64 size;
+};
+_Static_assert(sizeof(struct skerry_xemem_lookup) == 88, "layout");
+
+struct skerry_xemem_admit {
+	// A process of the container, in the caller's pid namespace.
+	__u64 pid;
+	// What listings call the container.
+	__u8 container[128];
+	// Containers share if this is the same. It is not empty.
+	__u8 group[192];
+};
+_Static_assert(sizeof(struct skerry_xemem_admit) == 328, "layout");
+
+// A process, and its place in the tree of enclaves. Only an operator's listing fills it in.
+struct skerry_xemem_holder {
+	// Its id on the node. In an enclave, that of its proxy.
+	__u64 pid;
+	// The enclave that runs it, or 0 for the node's Linux.
+	__u64 enclave;
+	__u8 container[128];
+	__u8 group[192];
+};
+_Static_assert(sizeof(struct skerry_xemem_holder) == 336, "layout");
+
+struct skerry_xemem_segment {
+	__u64 id;
+	__u64 size;
+	__u32 flags;
+	__u32 mode;
+	// The owner's ids.
+	__u32 user;
+	__u32 group;
+	__u8 name[64];
+	struct skerry_xemem_holder owner;
+};
+_Static_assert(sizeof(struct skerry_xemem_segment) == 432, "layout");
+
+struct skerry_xemem_attachment {
+	// A segment of the holder's group.
+	__u64 segment;
+	__u64 offset;
+	__u64 size;
+	// The bytes that have been resolved to frames, which are held for it.
+	__u64 resident;
+	// `XPMEM_READ_ONLY` or `XPMEM_READ_WRITE`.
+	__u64 access;
+	struct skerry_xemem_holder holder;
+};
+_Static_assert(sizeof(struct skerry_xemem_attachment) == 376, "layout");
+
+// Pages of Linux's that attachments hold. They count against the container that exports them.
+struct skerry_xemem_pins {
+	__u64 bytes;
+	__u64 limit;
+	__u8 container[128];
+};
+_Static_assert(sizeof(struct skerry_xemem_pins) == 144, "layout");
+
 #endif

@@ -14,6 +14,7 @@ pub mod device;
 pub mod message;
 pub mod monitor;
 pub mod proxy;
+pub mod xemem;
 
 abi! {
     constants {
