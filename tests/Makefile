@@ -4,7 +4,7 @@ OUT := $(abspath ../build/$(ARCH)/tests)
 # RUN and SKIP select tests by regular expression, as in "make -C tests e2e RUN=Signals".
 RUN ?= .
 SKIP ?=
-SUITES ?= containers pods
+SUITES ?= containers xemem pods
 TAGS ?= e2e
 TIMEOUT ?= 45m
 # A suite lists in its file "images" those that it needs.
@@ -25,6 +25,9 @@ programs:
 
 images: programs
 	@GOARCH=$(ARCH) go build -ldflags='-s -w' -o $(OUT)/bin/ ./programs/httpd
+ifeq ($(ARCH),amd64)
+	@programs/xemem/stock.sh $(OUT)/stock
+endif
 	@images/build.sh $(ARCH) $(OUT) $(IMAGES)
 
 e2e: images

@@ -20,8 +20,6 @@ import (
 	"skerry.io/skerry/distro/nodeconfig"
 )
 
-const bootPatience = 10 * time.Minute
-
 var clusterName = fmt.Sprintf("test-%d", os.Getpid())
 
 // running describes the cluster that is up, or is nil.
@@ -39,19 +37,13 @@ func Main(m *testing.M) {
 	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	go func() {
 		<-interrupted
-		down()
+		downForGood("the tests were interrupted")
 		os.Exit(1)
 	}()
 	// A reader that goes away, as head does, must not end us before the cluster is down.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	defer down()
 	m.Run()
-}
-
-func down() {
-	if output, err := devCommand(context.Background(), "down").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "cannot stop cluster %s: %v: %s\n", clusterName, err, output)
-	}
 }
 
 // Checkout returns the path of a file in the source tree.
@@ -90,18 +82,13 @@ func boot(t testing.TB, flags []string) {
 	t.Helper()
 	running = nil
 	down()
-	// When "go test" runs out of time it panics, and nothing else would stop the emulator.
-	if timed, ok := t.(*testing.T); ok {
-		if deadline, ok := timed.Deadline(); ok {
-			time.AfterFunc(time.Until(deadline)-5*time.Second, down)
-		}
-	}
+	stopBeforeTimeout(t)
 	args := append([]string{"up"}, flags...)
 	if !slices.Contains(flags, "--arch") {
 		args = append(args, "--arch", Arch())
 	}
-	if r := startDev(t, nil, 0, args...).waitAtMost(bootPatience); r.Code != 0 {
-		t.Fatalf("skerry dev %s: %v", strings.Join(args, " "), r)
+	if output, err := up(args); err != nil {
+		t.Fatalf("skerry dev %s: %v: %s", strings.Join(args, " "), err, output)
 	}
 	running = &cluster{flags: flags, images: map[Image]bool{}}
 }

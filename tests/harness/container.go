@@ -71,16 +71,22 @@ type Running struct {
 
 var containersStarted int
 
-func (n *Node) launch(runtime Runtime, c Container, mode string) Running {
+// runArguments names a container, and returns the "skerry dev" command that runs it.
+func (n *Node) runArguments(runtime Runtime, c Container, mode string) (name string, args []string) {
 	n.t.Helper()
 	n.Load(c.Image)
 	containersStarted++
-	name := fmt.Sprintf("test-%d", containersStarted)
-	args := []string{"run", mode, "--name", name, "--runtime", runtime.Shim(), "--net", "none", "--pull", "never"}
+	name = fmt.Sprintf("test-%d", containersStarted)
+	args = []string{"run", mode, "--name", name, "--runtime", runtime.Shim(), "--net", "none", "--pull", "never"}
 	if c.Stdin != "" {
 		args = append(args, "--interactive")
 	}
-	args = slices.Concat(args, c.Flags, []string{c.Image.Reference()}, c.Command)
+	return name, slices.Concat(args, c.Flags, []string{c.Image.Reference()}, c.Command)
+}
+
+func (n *Node) launch(runtime Runtime, c Container, mode string) Running {
+	n.t.Helper()
+	name, args := n.runArguments(runtime, c, mode)
 	return Running{startDev(n.t, strings.NewReader(c.Stdin), c.ReadPause, args...), name}
 }
 

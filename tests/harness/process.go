@@ -113,15 +113,10 @@ func (p *Process) result() Result {
 // Wait returns when the command ends, and fails the test if that takes too long.
 func (p *Process) Wait() Result {
 	p.t.Helper()
-	return p.waitAtMost(Patience)
-}
-
-func (p *Process) waitAtMost(limit time.Duration) Result {
-	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(limit):
-		p.t.Fatalf("%q has not ended after %s: %v", p.command.Args[1:], limit, p.result())
+	case <-time.After(Patience):
+		p.t.Fatalf("%q has not ended after %s: %v", p.command.Args[1:], Patience, p.result())
 	}
 	return p.result()
 }

@@ -10,9 +10,15 @@ import (
 // still answers, and whose pool is idle.
 func UpAndKeep(t testing.TB, flags ...string) *Node {
 	t.Helper()
+	return UpAndKeepIf(t, func() bool { return poolBecomesIdle(t) }, flags...)
+}
+
+// UpAndKeepIf is Up, but after a failed test it keeps a node that the caller finds sound.
+func UpAndKeepIf(t testing.TB, sound func() bool, flags ...string) *Node {
+	t.Helper()
 	// This runs after Up's clean-up, which gives up on the node.
 	t.Cleanup(func() {
-		if t.Failed() && running != nil && poolBecomesIdle(t) {
+		if t.Failed() && running != nil && sound() {
 			running.spoiled = false
 		}
 	})
@@ -27,8 +33,7 @@ func poolBecomesIdle(t testing.TB) bool {
 		if err != nil {
 			return false
 		}
-		pool := Decode[Status](t, string(output)).Pool
-		if pool.Cores.Free == pool.Cores.Total && pool.MemoryBytes.Free == pool.MemoryBytes.Total {
+		if Decode[Status](t, string(output)).Idle() {
 			return true
 		}
 	}

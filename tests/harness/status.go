@@ -15,6 +15,11 @@ type Status struct {
 	Enclaves []Enclave
 }
 
+// Idle tells whether every core and byte of the pool is free.
+func (s Status) Idle() bool {
+	return len(s.Enclaves) == 0 && s.Pool.Cores.Free == s.Pool.Cores.Total && s.Pool.MemoryBytes.Free == s.Pool.MemoryBytes.Total
+}
+
 // Enclave is an entry of Status.
 type Enclave struct {
 	ID                       int
@@ -62,8 +67,7 @@ func (n *Node) OnlyEnclave() Enclave {
 func (n *Node) AwaitIdlePool() {
 	n.t.Helper()
 	Eventually(n.t, func() error {
-		s := n.Status()
-		if len(s.Enclaves) > 0 || s.Pool.Cores.Free != s.Pool.Cores.Total || s.Pool.MemoryBytes.Free != s.Pool.MemoryBytes.Total {
+		if s := n.Status(); !s.Idle() {
 			return fmt.Errorf("the pool is not idle: %+v", s)
 		}
 		return nil

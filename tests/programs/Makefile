@@ -15,8 +15,11 @@ CC_musl := $(CC_glibc) -specs $(OUT)/musl/specs $(MUSL_$(ARCH))
 CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter -Werror -pthread
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
+XPMEM_HEADERS := ../../kernel/xemem/library/include
+# The top-level Makefile builds it. A node mounts its own copy in containers.
+XPMEM := $(abspath $(OUT)/../libxpmem.so.0)
 LIBCS := glibc musl
-PROGRAMS := crash run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic)
+PROGRAMS := crash run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic xemem-peer-$(libc))
 
 .PHONY: all
 all: $(PROGRAMS:%=$(BIN)/%)
@@ -50,5 +53,8 @@ $(BIN)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 
 $(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 	$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
+
+$(BIN)/xemem-peer-$(1): $(wildcard xemem/*.[ch] $(XPMEM_HEADERS)/*.h) $(XPMEM)
+	$(CC_$(1)) $(CFLAGS) -O2 -I$(XPMEM_HEADERS) -o $$@ $$(filter %.c,$$^) $(XPMEM)
 endef
 $(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))

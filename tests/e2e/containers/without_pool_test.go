@@ -8,10 +8,10 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-// bareNode starts without the module, and its test may load any.
+// bareNode starts without the modules, and its test may load any.
 func bareNode(t *testing.T) *h.Node {
 	t.Helper()
-	const unload = `[ ! -e /dev/skerry ] || rmmod skerry`
+	const unload = `[ ! -e /dev/xpmem ] || rmmod xemem; [ ! -e /dev/skerry ] || rmmod skerry`
 	n := h.Up(t, "--no-kubernetes", "--pool-cores", "0")
 	n.Sh(unload)
 	n.Undo(unload)

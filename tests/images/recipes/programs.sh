@@ -19,6 +19,9 @@ top() {
 	local root=$1 out=$2
 	install -D --target-directory "$root/bin" "$out"/bin/*
 	install -D --mode=600 /dev/null "$root/etc/root-only"
+	# Debian's musl would search only its own folders. These are musl's defaults, as in Alpine.
+	echo /lib:/usr/local/lib:/usr/lib >"$root/etc/$(basename "$out"/musl/lib/ld-musl-* .so.1).path"
+	[[ ${arch:?} != amd64 ]] || install -D --target-directory "$root/opt/stock" "$out/stock/libxpmem.so.0"
 	mkdir "$root/broken"
 	head --bytes 2000 "$out/bin/probe" | install /dev/stdin "$root/broken/truncated"
 	install "$out/bin/probe" "$root/broken/foreign"
