@@ -12,6 +12,8 @@ CC_glibc := $(TRIPLET)-gnu-gcc
 MUSL_amd64 := -idirafter /usr/include/$(TRIPLET)-gnu -idirafter /usr/include
 MUSL_arm64 := -idirafter /usr/$(TRIPLET)-gnu/include -mno-outline-atomics
 CC_musl := $(CC_glibc) -specs $(OUT)/musl/specs $(MUSL_$(ARCH))
+# musl's specs name only the folder of libc.a.
+SHARED_LIBC_musl := -L$(OUT)/musl/lib/$(TRIPLET)-musl
 CFLAGS := -std=gnu17 -D_GNU_SOURCE -O1 -fPIE -Wall -Wextra -Wno-unused-parameter -Werror -pthread
 
 SYSCALLS := $(wildcard syscalls/*.c syscalls/arch/$(ARCH)/*.c)
@@ -55,6 +57,6 @@ $(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 	$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
 
 $(BIN)/xemem-peer-$(1): $(wildcard xemem/*.[ch] $(XPMEM_HEADERS)/*.h) $(XPMEM)
-	$(CC_$(1)) $(CFLAGS) -O2 -I$(XPMEM_HEADERS) -o $$@ $$(filter %.c,$$^) $(XPMEM)
+	$(CC_$(1)) $(CFLAGS) -O2 -I$(XPMEM_HEADERS) $(SHARED_LIBC_$(1)) -o $$@ $$(filter %.c,$$^) $(XPMEM)
 endef
 $(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))
