@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry.io/skerry/runtime-shim/abi"
+	"skerry.io/skerry/runtime-shim/ioctl"
 )
 
 type device struct{ *os.File }
@@ -28,7 +29,7 @@ func Open(path string) (Pool, error) {
 	}
 	file := os.NewFile(uintptr(fd), path)
 	var version uint64
-	if _, err = ioctl(file, abi.IoctlVersion, &version); err != nil {
+	if _, err = ioctl.Call(file, abi.IoctlVersion, &version); err != nil {
 		err = fmt.Errorf("%s is not the device of skerry.ko (%w): remove it and run `insmod %s`", path, err, ModulePath)
 	} else {
 		err = CheckVersion("the loaded module skerry.ko", version)
@@ -51,11 +52,11 @@ func CheckVersion(part string, version uint64) error {
 func (d device) Reserve(r Reservation) error {
 	var pins runtime.Pinner
 	defer pins.Unpin()
-	call := abi.Reserve{CPUs: address(&pins, r.CPUs), CoreCount: r.Cores, BlockCount: r.Blocks}
+	call := abi.Reserve{CPUs: ioctl.Address(&pins, r.CPUs), CoreCount: r.Cores, BlockCount: r.Blocks}
 	if len(r.CPUs) > 0 {
 		call.CoreCount = uint32(len(r.CPUs))
 	}
-	if _, err := ioctl(d.File, abi.IoctlReserve, &call); err != nil {
+	if _, err := ioctl.Call(d.File, abi.IoctlReserve, &call); err != nil {
 		return explained("reserve the pool", err, call.Error[:])
 	}
 	return nil
@@ -64,13 +65,13 @@ func (d device) Reserve(r Reservation) error {
 func (d device) State() (s State, err error) {
 	const usualCount = 64
 	// Listing the cores rearms Wait. It comes first, so that no later change is missed.
-	if s.Cores, err = list[abi.CoreInfo](d.File, abi.IoctlListCores, 0, usualCount); err != nil {
+	if s.Cores, err = ioctl.List[abi.CoreInfo](d.File, abi.IoctlListCores, 0, usualCount); err != nil {
 		return State{}, fmt.Errorf("cannot list the pool's cores: %w", err)
 	}
-	if s.Blocks, err = list[abi.BlockInfo](d.File, abi.IoctlListBlocks, 0, usualCount); err != nil {
+	if s.Blocks, err = ioctl.List[abi.BlockInfo](d.File, abi.IoctlListBlocks, 0, usualCount); err != nil {
 		return State{}, fmt.Errorf("cannot list the pool's memory: %w", err)
 	}
-	if s.Enclaves, err = list[abi.EnclaveInfo](d.File, abi.IoctlListEnclaves, 0, usualCount); err != nil {
+	if s.Enclaves, err = ioctl.List[abi.EnclaveInfo](d.File, abi.IoctlListEnclaves, 0, usualCount); err != nil {
 		return State{}, fmt.Errorf("cannot list the enclaves: %w", err)
 	}
 	return s, nil
@@ -96,27 +97,27 @@ func (d device) Wait(ctx context.Context) error {
 }
 
 func (d device) Log(enclave uint64) ([]byte, error) {
-	return list[byte](d.File, abi.IoctlListLog, enclave, abi.LogSize)
+	return ioctl.List[byte](d.File, abi.IoctlListLog, enclave, abi.LogSize)
 }
 
 func (d device) Calls(enclave uint64) ([]uint64, error) {
-	return list[uint64](d.File, abi.IoctlListCalls, enclave, abi.CountedCalls)
+	return ioctl.List[uint64](d.File, abi.IoctlListCalls, enclave, abi.CountedCalls)
 }
 
 func (d device) Create(r Request) (Enclave, error) {
 	var pins runtime.Pinner
 	defer pins.Unpin()
 	call := abi.Create{
-		CPUs: address(&pins, r.CPUs), CoreCount: uint32(len(r.CPUs)),
-		Nodes: address(&pins, r.Nodes), BlockCount: uint32(len(r.Nodes)),
-		Filter: address(&pins, r.Filter), FilterLength: uint32(len(r.Filter)),
-		Image: address(&pins, r.Image), ImageSize: uint64(len(r.Image)),
+		CPUs: ioctl.Address(&pins, r.CPUs), CoreCount: uint32(len(r.CPUs)),
+		Nodes: ioctl.Address(&pins, r.Nodes), BlockCount: uint32(len(r.Nodes)),
+		Filter: ioctl.Address(&pins, r.Filter), FilterLength: uint32(len(r.Filter)),
+		Image: ioctl.Address(&pins, r.Image), ImageSize: uint64(len(r.Image)),
 	}
 	copy(call.Name[:abi.NameSize-1], r.Name)
 	if r.FromKubelet {
 		call.Flags = abi.EnclaveFromKubelet
 	}
-	fd, err := ioctl(d.File, abi.IoctlCreate, &call)
+	fd, err := ioctl.Call(d.File, abi.IoctlCreate, &call)
 	if err != nil {
 		return nil, explained("create the enclave", err, call.Error[:])
 	}
@@ -126,10 +127,10 @@ func (d device) Create(r Request) (Enclave, error) {
 type enclave struct{ *os.File }
 
 func (e enclave) Info() (info abi.EnclaveInfo, err error) {
-	_, err = ioctl(e.File, abi.IoctlEnclaveInfo, &info)
+	_, err = ioctl.Call(e.File, abi.IoctlEnclaveInfo, &info)
 	return info, err
 }
 
 func (e enclave) NewProcess() (int, error) {
-	return ioctl(e.File, abi.IoctlNewProcess, new(uint64))
+	return ioctl.Call(e.File, abi.IoctlNewProcess, new(uint64))
 }
