@@ -14,12 +14,19 @@ type CRI struct {
 const (
 	criNamespace = "k8s.io"
 	criPrefix    = "io.kubernetes.cri."
+	criKind      = criPrefix + "container-type"
 )
+
+// MayBeInPod is true of every container of a pod, which cannot remove the annotation that it looks for.
+func MayBeInPod(annotations map[string]string) bool {
+	_, found := annotations[criKind]
+	return found
+}
 
 // CRI tells whether a container of the given containerd namespace claims to be part of a pod.
 func (b *Bundle) CRI(namespace string) (CRI, bool) {
 	annotations := b.Spec.Annotations
-	kind, found := annotations[criPrefix+"container-type"]
+	kind, found := annotations[criKind]
 	if !found || namespace != criNamespace {
 		return CRI{}, false
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,9 +15,15 @@ import (
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/arch"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
+	"skerry.io/skerry/runtime-shim/xemem/admission"
 )
 
-const shimName = "containerd-shim-kitten-v2"
+const (
+	shimName = "containerd-shim-kitten-v2"
+	// wrappedRunc is where runc lies on a node that has distro/image/runc.c in its place.
+	wrappedRunc = "/usr/lib/skerry/runc"
+)
 
 // A check returns what it found, or an error with the cause and the fix.
 type check struct {
@@ -40,17 +47,14 @@ func (n Node) checkCommand() *cobra.Command {
 				{"runc", func() (string, error) { return findProgram("runc") }},
 				{"containerd", n.checkHandler},
 			}
-			failures := 0
-			for _, c := range checks {
-				verdict := "ok"
-				found, err := c.run()
-				if err != nil {
-					verdict, found = "FAIL", err.Error()
-					failures++
-				}
-				if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%-5s %-15s %s\n", verdict, c.name, found); err != nil {
-					return err
-				}
+			failures, err := runChecks(cmd.OutOrStdout(), checks, "FAIL")
+			if err != nil {
+				return err
+			}
+			// Enclaves run without these.
+			optional := []check{{"xemem", n.checkXemem}, {"runc wrapper", n.checkWrapper}}
+			if _, err := runChecks(cmd.OutOrStdout(), optional, "warn"); err != nil {
+				return err
 			}
 			if failures > 0 {
 				return fmt.Errorf("%d of %d checks failed", failures, len(checks))
@@ -58,6 +62,21 @@ func (n Node) checkCommand() *cobra.Command {
 			return nil
 		},
 	}
+}
+
+func runChecks(out io.Writer, checks []check, badVerdict string) (failures int, err error) {
+	for _, c := range checks {
+		verdict := "ok"
+		found, err := c.run()
+		if err != nil {
+			verdict, found = badVerdict, err.Error()
+			failures++
+		}
+		if _, err := fmt.Fprintf(out, "%-5s %-15s %s\n", verdict, c.name, found); err != nil {
+			return failures, err
+		}
+	}
+	return failures, nil
 }
 
 func (n Node) checkModule() (string, error) {
@@ -126,4 +145,26 @@ func (n Node) checkHandler() (string, error) {
 	}
 	return "", errors.New(`containerd has no runtime handler "kitten", which pods need: in /etc/containerd/config.toml, add the table ` +
 		`[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.kitten] with runtime_type = "io.containerd.kitten.v2", and restart containerd`)
+}
+
+func (n Node) checkXemem() (string, error) {
+	err := n.withXemem(func(device xemem.Device) error {
+		_, err := device.State()
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(filepath.Join(n.Root, xemem.LibraryPath)); err != nil {
+		return "", fmt.Errorf("%w: install it on the node", err)
+	}
+	spec, err := admission.FindSpec(n.Root)
+	return "xemem.ko is loaded, and its CDI device is in " + spec, err
+}
+
+func (n Node) checkWrapper() (string, error) {
+	if _, err := os.Stat(filepath.Join(n.Root, wrappedRunc)); err != nil {
+		return "", fmt.Errorf("there is no %s, so the annotation %s alone gives no device: add `--device %s` to such runs", wrappedRunc, xemem.GroupKey, xemem.CDIDevice)
+	}
+	return "runc itself is " + wrappedRunc, nil
 }

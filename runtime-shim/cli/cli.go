@@ -2,9 +2,12 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
@@ -12,13 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 // Node is the machine that the commands act on.
 type Node struct {
 	// Root is the directory that stands for "/".
-	Root string
-	Open func() (pool.Pool, error)
+	Root      string
+	Open      func() (pool.Pool, error)
+	OpenXemem func() (xemem.Device, error)
 }
 
 // Command returns the root of the `skerry` command.
@@ -29,7 +34,7 @@ func Command(node Node) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(node.statusCommand(), node.logCommand(), node.checkCommand(), node.poolCommand(), guardCommand())
+	root.AddCommand(node.statusCommand(), node.logCommand(), node.checkCommand(), node.poolCommand(), node.xememCommand(), guardCommand())
 	return root
 }
 
@@ -57,6 +62,21 @@ func (n Node) withPool(use func(pool.Pool, pool.State) error) error {
 	return errors.Join(err, p.Close())
 }
 
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// printAligned lines up the cells of a page, which tabs separate.
+func printAligned(out io.Writer, page string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, page); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
 // printable escapes all that could steer a terminal. Programs influence what a co-kernel logs.
 func printable(raw []byte) string {
 	var out strings.Builder
@@ -77,4 +97,9 @@ func printable(raw []byte) string {
 // text reads a zero-ended field of the ABI.
 func text(field []byte) string {
 	return printable([]byte(unix.ByteSliceToString(field)))
+}
+
+// cell is text that cannot leave its place in a table.
+func cell(field []byte) string {
+	return strings.NewReplacer("\n", `\x0a`, "\t", `\x09`).Replace(text(field))
 }

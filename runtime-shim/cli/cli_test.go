@@ -15,10 +15,14 @@ import (
 	"skerry.io/skerry/runtime-shim/arch"
 	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/pool/pooltest"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 func nodeWith(p pool.Pool) Node {
-	return Node{Open: func() (pool.Pool, error) { return p, nil }}
+	return Node{
+		Open:      func() (pool.Pool, error) { return p, nil },
+		OpenXemem: func() (xemem.Device, error) { return nil, errors.New("no xemem.ko") },
+	}
 }
 
 func run(node Node, line string) (string, error) {
@@ -126,7 +130,9 @@ func TestLog(t *testing.T) {
 func TestCheck(t *testing.T) {
 	root := t.TempDir()
 	t.Setenv("PATH", filepath.Join(root, "bin"))
-	out, err := run(Node{Root: root, Open: func() (pool.Pool, error) { return nil, errors.New("no module") }}, "check")
+	node := nodeWith(nil)
+	node.Root, node.Open = root, func() (pool.Pool, error) { return nil, errors.New("no module") }
+	out, err := run(node, "check")
 	require.ErrorContains(t, err, "8 of 8 checks failed")
 	require.Equal(t, 8, strings.Count(out, "FAIL"))
 
@@ -142,10 +148,10 @@ func TestCheck(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755))
 		require.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o755))
 	}
-	node := nodeWith(pooltest.New(1, 1, 1))
-	node.Root = root
+	node.Open = nodeWith(pooltest.New(1, 1, 1)).Open
 	out, err = run(node, "check")
 	require.NoError(t, err, out)
+	require.Regexp(t, `warn +xemem +no xemem.ko`, out)
 
 	node.Open = nodeWith(pooltest.New(0, 0, 0)).Open
 	out, err = run(node, "check")

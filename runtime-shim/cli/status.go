@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/docker/go-units"
@@ -28,9 +26,7 @@ func (n Node) statusCommand() *cobra.Command {
 				if !asJSON {
 					return r.print(cmd.OutOrStdout())
 				}
-				encoder := json.NewEncoder(cmd.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				return encoder.Encode(r)
+				return printJSON(cmd.OutOrStdout(), r)
 			})
 		},
 	}
@@ -64,11 +60,7 @@ func (r report) print(out io.Writer) error {
 			fmt.Fprintf(&page, "Enclave %d crashed: %s\n", e.ID, e.Reason)
 		}
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, page.String()); err != nil {
-		return err
-	}
-	return table.Flush()
+	return printAligned(out, page.String())
 }
 
 func (t tally) describe(format func(uint64) string) string {

@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"math"
@@ -20,6 +21,7 @@ import (
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 var secondCore = grant.Grant{Cores: []string{"3"}, Blocks: []string{"n0-5"}}
@@ -64,6 +66,29 @@ func TestOnlyTheContainerWithTheGrantEntersAnEnclave(t *testing.T) {
 
 	_, err := f.create("id3", inPod("unknown"), guarded)
 	require.ErrorContains(t, err, "the kubelet has no record of its grant")
+}
+
+func TestXememIsNoGrant(t *testing.T) {
+	f := newFixture(t)
+	f.kubelet.Assign("job", "main", secondCore)
+	f.kubelet.AssignOther("sidecar", xemem.Resource, "0")
+	admit := specs.Hook{Path: pool.CommandPath, Args: []string{"skerry", "xemem", "admit"}}
+	device, library := specs.LinuxDevice{Path: xemem.DevicePath}, specs.Mount{Source: xemem.LibraryPath, Destination: "/usr/lib/libxpmem.so.0"}
+	withXemem := func(spec *specs.Spec) {
+		spec.Hooks = cmp.Or(spec.Hooks, &specs.Hooks{})
+		spec.Hooks.CreateRuntime = append(spec.Hooks.CreateRuntime, admit)
+		spec.Linux.Devices, spec.Mounts = []specs.LinuxDevice{device}, []specs.Mount{library}
+	}
+	f.mustCreate("sandbox", inPod(""))
+	sidecar := f.mustCreate("id1", inPod("sidecar"), withXemem)
+	require.Equal(t, []string{f.program()}, sidecar.Process.Args)
+	require.Empty(t, f.pool.Requests())
+
+	for _, spec := range []specs.Spec{sidecar, f.mustCreate("id2", inPod("main"), guarded, withXemem)} {
+		require.Equal(t, []specs.Hook{admit}, spec.Hooks.CreateRuntime)
+		require.Contains(t, spec.Linux.Devices, device)
+		require.Contains(t, spec.Mounts, library)
+	}
 }
 
 func TestAnnotationsDoNotMakeAPod(t *testing.T) {

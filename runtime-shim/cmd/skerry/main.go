@@ -8,12 +8,14 @@ import (
 	"skerry.io/skerry/distro/dev"
 	"skerry.io/skerry/runtime-shim/cli"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 func main() {
 	root := cli.Command(cli.Node{
-		Root: "/",
-		Open: func() (pool.Pool, error) { return pool.Open(pool.DevicePath) },
+		Root:      "/",
+		Open:      func() (pool.Pool, error) { return pool.Open(pool.DevicePath) },
+		OpenXemem: func() (xemem.Device, error) { return xemem.Open(xemem.DevicePath) },
 	})
 	root.AddCommand(dev.Command())
 

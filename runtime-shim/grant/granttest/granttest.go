@@ -72,6 +72,16 @@ func (k *Kubelet) Assign(pod, container string, g grant.Grant) {
 	}}})
 }
 
+// AssignOther adds a container that holds one device of another resource to the last pod.
+func (k *Kubelet) AssignOther(container, resource, id string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	pod := k.pods[len(k.pods)-1]
+	pod.Containers = append(pod.Containers, &api.ContainerResources{
+		Name: container, Devices: []*api.ContainerDevices{{ResourceName: resource, DeviceIds: []string{id}}},
+	})
+}
+
 // Throttle answers the next calls as the kubelet's rate limiter does.
 func (k *Kubelet) Throttle(calls int) {
 	k.mu.Lock()
