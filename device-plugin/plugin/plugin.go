@@ -1,4 +1,4 @@
-// Package plugin reports the pool to the kubelet. It keeps no state: the module knows what enclaves
+// Package plugin reports the pool and XEMEM to the kubelet. It keeps no state: the module knows what enclaves
 // hold, and the kubelet knows what it has assigned.
 package plugin
 
@@ -15,6 +15,7 @@ import (
 
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 // The guard is a CDI device that comes with every grant, and grants nothing. Its hook fails, and
@@ -35,8 +36,8 @@ const (
 // reviewInterval is how often withheld tokens are checked against what the kubelet has assigned.
 const reviewInterval = 5 * time.Second
 
-// Run serves both resources until the context is done.
-func Run(ctx context.Context, p pool.Pool, kubelet grant.Kubelet, cdiDir string) (err error) {
+// Run serves the pool's two resources, and XEMEM if its device exists, until the context is done.
+func Run(ctx context.Context, p pool.Pool, kubelet grant.Kubelet, cdiDir, xememDevice string) (err error) {
 	spec := filepath.Join(cdiDir, "skerry.json")
 	if err := writeAtomically(spec, guardSpec); err != nil {
 		return fmt.Errorf("cannot write the CDI specification: %w", err)
@@ -47,8 +48,14 @@ func Run(ctx context.Context, p pool.Pool, kubelet grant.Kubelet, cdiDir string)
 	cores, blocks := newResource(grant.CoresResource, choices), newResource(grant.BlocksResource, choices)
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return report(running, p, kubelet, cores, blocks) })
-	for _, r := range []*resource{cores, blocks} {
-		group.Go(func() error { return r.serve(running, filepath.Join(kubelet.Root, "device-plugins")) })
+	endpoints := []endpoint{{cores.name, cores}, {blocks.name, blocks}}
+	if _, err := os.Stat(xememDevice); err == nil {
+		endpoints = append(endpoints, endpoint{xemem.Resource, xememTokens{}})
+	} else {
+		slog.Warn("not offering "+xemem.Resource+": load xemem.ko, and then delete this pod", "error", err)
+	}
+	for _, e := range endpoints {
+		group.Go(func() error { return e.serve(running, filepath.Join(kubelet.Root, "device-plugins")) })
 	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err

@@ -29,7 +29,7 @@ func (r registry) Register(_ context.Context, request *api.RegisterRequest) (*ap
 }
 
 // startKubelet clears the directory as a kubelet does, and connects to the plugins that register.
-func startKubelet(ctx context.Context, t *testing.T, dir string) (*grpc.Server, map[string]api.DevicePluginClient) {
+func startKubelet(ctx context.Context, t *testing.T, dir string, resources int) (*grpc.Server, map[string]api.DevicePluginClient) {
 	t.Helper()
 	sockets, err := filepath.Glob(filepath.Join(dir, "*"))
 	require.NoError(t, err)
@@ -39,7 +39,7 @@ func startKubelet(ctx context.Context, t *testing.T, dir string) (*grpc.Server, 
 	r := registry{requests: make(chan *api.RegisterRequest, 16)}
 	server := granttest.Serve(t, filepath.Join(dir, kubeletSocket), func(s *grpc.Server) { api.RegisterRegistrationServer(s, r) })
 	clients := map[string]api.DevicePluginClient{}
-	for len(clients) < 2 {
+	for len(clients) < resources {
 		select {
 		case request := <-r.requests:
 			connection, err := grpc.NewClient("unix:"+filepath.Join(dir, request.Endpoint), grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -71,7 +71,7 @@ func TestThePluginFollowsThePoolAndTheKubelet(t *testing.T) {
 	dir := filepath.Join(kubelet.Root, "device-plugins")
 	kubelet.Assign("job", "main", grant.Grant{Cores: []string{"2"}, Blocks: []string{"n0-3"}})
 	finished := make(chan error)
-	go func() { finished <- Run(ctx, p, kubelet.Kubelet, cdiDir) }()
+	go func() { finished <- Run(ctx, p, kubelet.Kubelet, cdiDir, filepath.Join(t.TempDir(), "xpmem")) }()
 	require.Eventually(t, func() bool {
 		sockets, _ := os.ReadDir(dir)
 		return len(sockets) == 2
@@ -79,7 +79,7 @@ func TestThePluginFollowsThePoolAndTheKubelet(t *testing.T) {
 	// Let the first attempts to register fail, as they do on a node whose kubelet is late.
 	time.Sleep(registerPause / 5)
 
-	server, clients := startKubelet(ctx, t, dir)
+	server, clients := startKubelet(ctx, t, dir, 2)
 	cores, blocks := watch(ctx, t, clients[grant.CoresResource]), watch(ctx, t, clients[grant.BlocksResource])
 	require.Len(t, cores().Devices, 2)
 	require.Len(t, blocks().Devices, 4)
@@ -89,7 +89,7 @@ func TestThePluginFollowsThePoolAndTheKubelet(t *testing.T) {
 	require.Equal(t, []string{"n0-2"}, unhealthy(before))
 
 	server.Stop()
-	_, clients = startKubelet(ctx, t, dir)
+	_, clients = startKubelet(ctx, t, dir, 2)
 	blocks = watch(ctx, t, clients[grant.BlocksResource])
 	require.Equal(t, before.String(), blocks().String())
 	require.NoError(t, run.Close())
@@ -106,6 +106,8 @@ func TestThePluginFollowsThePoolAndTheKubelet(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &spec))
 	require.Equal(t, spec.Kind+"="+spec.Devices[0].Name, allocation.ContainerResponses[0].CdiDevices[0].Name)
+
+	require.NoFileExists(t, filepath.Join(dir, "skerry-xemem.sock"), "the node has no /dev/xpmem")
 
 	stop()
 	require.NoError(t, <-finished)

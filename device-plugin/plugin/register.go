@@ -24,9 +24,15 @@ const (
 	registerPause   = 250 * time.Millisecond
 )
 
+// endpoint offers one resource to the kubelet.
+type endpoint struct {
+	name   string
+	plugin api.DevicePluginServer
+}
+
 // serve keeps the resource registered. A kubelet that starts deletes every socket in the directory,
 // and then creates its own.
-func (r *resource) serve(ctx context.Context, dir string) error {
+func (e endpoint) serve(ctx context.Context, dir string) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
@@ -36,7 +42,7 @@ func (r *resource) serve(ctx context.Context, dir string) error {
 		return fmt.Errorf("cannot watch %s: %w: mount the kubelet's directory there", dir, err)
 	}
 	for ctx.Err() == nil {
-		if err := r.serveOneKubelet(ctx, dir, watcher); err != nil {
+		if err := e.serveOneKubelet(ctx, dir, watcher); err != nil {
 			return err
 		}
 	}
@@ -44,8 +50,8 @@ func (r *resource) serve(ctx context.Context, dir string) error {
 }
 
 // serveOneKubelet returns when another kubelet has started, or the context is done.
-func (r *resource) serveOneKubelet(ctx context.Context, dir string, watcher *fsnotify.Watcher) error {
-	socket := filepath.Join(dir, "skerry-"+path.Base(r.name)+".sock")
+func (e endpoint) serveOneKubelet(ctx context.Context, dir string, watcher *fsnotify.Watcher) error {
+	socket := filepath.Join(dir, "skerry-"+path.Base(e.name)+".sock")
 	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -56,7 +62,7 @@ func (r *resource) serveOneKubelet(ctx context.Context, dir string, watcher *fsn
 	// Closing removes the socket, which must be done before the next one takes its name.
 	defer listener.Close()
 	server := grpc.NewServer()
-	api.RegisterDevicePluginServer(server, r)
+	api.RegisterDevicePluginServer(server, e.plugin)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
@@ -64,11 +70,11 @@ func (r *resource) serveOneKubelet(ctx context.Context, dir string, watcher *fsn
 	for {
 		select {
 		case <-attempt:
-			if err := r.register(ctx, socket); err != nil {
-				slog.Warn("cannot register with the kubelet yet", "resource", r.name, "error", err)
+			if err := e.register(ctx, socket); err != nil {
+				slog.Warn("cannot register with the kubelet yet", "resource", e.name, "error", err)
 				attempt, pause = time.After(pause), min(2*pause, registerTimeout)
 			} else {
-				slog.Info("registered with the kubelet", "resource", r.name)
+				slog.Info("registered with the kubelet", "resource", e.name)
 			}
 		case event := <-watcher.Events:
 			if event.Has(fsnotify.Create) && filepath.Base(event.Name) == kubeletSocket {
@@ -82,7 +88,11 @@ func (r *resource) serveOneKubelet(ctx context.Context, dir string, watcher *fsn
 	}
 }
 
-func (r *resource) register(ctx context.Context, socket string) error {
+func (e endpoint) register(ctx context.Context, socket string) error {
+	options, err := e.plugin.GetDevicePluginOptions(ctx, &api.Empty{})
+	if err != nil {
+		return err
+	}
 	connection, err := grpc.NewClient("unix:"+filepath.Join(filepath.Dir(socket), kubeletSocket),
 		grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
@@ -93,8 +103,8 @@ func (r *resource) register(ctx context.Context, socket string) error {
 	_, err = api.NewRegistrationClient(connection).Register(ctx, &api.RegisterRequest{
 		Version:      api.Version,
 		Endpoint:     filepath.Base(socket),
-		ResourceName: r.name,
-		Options:      &api.DevicePluginOptions{GetPreferredAllocationAvailable: true},
+		ResourceName: e.name,
+		Options:      options,
 	})
 	return errors.Join(err, connection.Close())
 }

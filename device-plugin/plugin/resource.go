@@ -9,7 +9,7 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 )
 
-// resource answers the kubelet for one resource name.
+// resource answers the kubelet for the pool's cores, or for its memory.
 type resource struct {
 	api.UnimplementedDevicePluginServer
 	name    string
@@ -87,10 +87,15 @@ func (r *resource) GetPreferredAllocation(_ context.Context, request *api.Prefer
 
 // Allocate adds only the guard. The shim learns the grant from the kubelet.
 func (*resource) Allocate(_ context.Context, request *api.AllocateRequest) (*api.AllocateResponse, error) {
+	return allocation(request, guardDevice), nil
+}
+
+// allocation gives each container of a request one CDI device.
+func allocation(request *api.AllocateRequest, cdiDevice string) *api.AllocateResponse {
 	response := &api.AllocateResponse{}
 	for range request.ContainerRequests {
 		response.ContainerResponses = append(response.ContainerResponses,
-			&api.ContainerAllocateResponse{CdiDevices: []*api.CDIDevice{{Name: guardDevice}}})
+			&api.ContainerAllocateResponse{CdiDevices: []*api.CDIDevice{{Name: cdiDevice}}})
 	}
-	return response, nil
+	return response
 }

@@ -14,6 +14,7 @@ import (
 	"skerry.io/skerry/device-plugin/plugin"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 func main() {
@@ -24,7 +25,7 @@ func main() {
 }
 
 func run() error {
-	deviceDir := flag.String("device-dir", filepath.Dir(pool.DevicePath), "the directory that holds the module's device")
+	deviceDir := flag.String("device-dir", filepath.Dir(pool.DevicePath), "the directory that holds the modules' devices")
 	kubeletDir := flag.String("kubelet-dir", grant.KubeletRoot, "the directory that holds the kubelet's device-plugins and pod-resources")
 	cdiDir := flag.String("cdi-dir", "/var/run/cdi", "the directory where containerd looks for CDI specifications")
 	flag.Parse()
@@ -35,5 +36,6 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(plugin.Run(ctx, p, grant.Kubelet{Root: *kubeletDir}, *cdiDir), p.Close())
+	xememDevice := filepath.Join(*deviceDir, filepath.Base(xemem.DevicePath))
+	return errors.Join(plugin.Run(ctx, p, grant.Kubelet{Root: *kubeletDir}, *cdiDir, xememDevice), p.Close())
 }

@@ -27,7 +27,7 @@ spec:
           resources: {{- toYaml $plugin.resources | nindent 12 }}
           securityContext:
             # Kubernetes lets only a privileged container open a device that no plugin has handed
-            # out. Such a container sees the node's devices, /dev/skerry among them.
+            # out. Such a container sees the node's devices, /dev/skerry and /dev/xpmem among them.
             privileged: true
             readOnlyRootFilesystem: true
           volumeMounts:
