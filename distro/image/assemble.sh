@@ -26,9 +26,11 @@ ln -s ../proc/self/mounts "$root/etc/mtab"
 
 put /sbin "$build/bin/init"
 put /usr/bin "$build"/bin/{skerry,containerd-shim-kitten-v2}
-put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko}
+put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko,xemem.ko,libxpmem.so.0}
 put /usr/share/skerry "$build/pause.tar"
-put /usr/bin "$build"/programs/{containerd,runc,nerdctl,kubelet}/*
+put /usr/bin "$build"/programs/{containerd,nerdctl,kubelet}/*
+put /usr/lib/skerry "$build/programs/runc/runc"
+install "$build/runc-wrapper" "$root/usr/bin/runc"
 put /opt/cni/bin "$build"/programs/cni/*
 if [[ -d $build/kernel/modules ]]; then
 	put /usr/lib/modules "$build"/kernel/modules/*

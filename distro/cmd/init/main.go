@@ -26,7 +26,7 @@ var bootSteps = []struct {
 	{"mount the file systems", (*node).mountFileSystems},
 	{"read the configuration", (*node).readConfig},
 	{"set up the kernel", (*node).setUpKernel},
-	{"load skerry.ko", (*node).loadModule},
+	{"load skerry.ko and xemem.ko", (*node).loadModules},
 	// Before anything fragments memory, and before the kubelet counts the CPUs.
 	{"reserve the pool", (*node).reservePool},
 	{"set up the network", (*node).setUpNetwork},

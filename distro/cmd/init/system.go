@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 const (
 	stateMount       = "/var"
 	defaultStateDisk = "/dev/vdb"
-	modulePath       = "/usr/lib/skerry/skerry.ko"
+	moduleDir        = "/usr/lib/skerry/"
 	dataOnly         = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 )
 
@@ -99,14 +100,25 @@ func (*node) setUpKernel() error {
 	})
 }
 
-func (*node) loadModule() error {
-	module, err := os.Open(modulePath)
+func (*node) loadModules() error {
+	if err := loadModule("skerry.ko"); err != nil {
+		return err
+	}
+	// Enclaves need no XEMEM, and the node does not advertise what it lacks.
+	if err := loadModule("xemem.ko"); err != nil {
+		log.Printf("going on without XEMEM: %v", err)
+	}
+	return nil
+}
+
+func loadModule(name string) error {
+	module, err := os.Open(moduleDir + name)
 	if err != nil {
 		return err
 	}
 	defer module.Close()
 	if err := unix.FinitModule(int(module.Fd()), "", 0); err != nil {
-		return fmt.Errorf("%w; the kernel's log has the reason", err)
+		return fmt.Errorf("%s: %w; the kernel's log has the reason", name, err)
 	}
 	return nil
 }
