@@ -1,6 +1,7 @@
 #   make OUT=directory [CC=compiler]    writes OUT/libxpmem.so.0
 #   make install [PREFIX=/usr/local]    also the headers and cray-xpmem.pc; DESTDIR is honoured
 #   make lint
+#   make test [SEED=number]             stresses the frames' slot protocol; needs no device
 
 OUT ?= ../../../build/$(arch)
 PREFIX ?= /usr/local
@@ -13,8 +14,8 @@ endif
 
 soname := libxpmem.so.0
 abi := ../../abi/include/skerry_abi.h
-sources := $(wildcard *.c arch/$(arch)/*.c)
-headers := $(wildcard *.h include/*.h) $(abi)
+sources := $(wildcard *.c frames/*.c arch/$(arch)/*.c)
+headers := $(wildcard *.h frames/*.h include/*.h) $(abi)
 
 common := -std=gnu17 -O2 -Wall -Wextra -Wshadow -Wmissing-prototypes -I. -Iinclude -I$(dir $(abi))
 flags := $(common) -ffreestanding -fPIC -fno-stack-protector -U_FORTIFY_SOURCE -nostdlib -shared \
@@ -23,7 +24,7 @@ flags := $(common) -ffreestanding -fPIC -fno-stack-protector -U_FORTIFY_SOURCE -
 -include arch/$(arch)/flags.mk
 
 .DELETE_ON_ERROR:
-.PHONY: install lint
+.PHONY: install lint test
 
 $(OUT)/$(soname): $(sources) $(headers) exports.map $(MAKEFILE_LIST)
 	mkdir -p $(OUT)
@@ -40,5 +41,18 @@ install: $(OUT)/$(soname)
 
 lint:
 	$(CC) $(flags) -Werror -fanalyzer -o /dev/null $(sources)
+	$(CC) $(common) -Werror -fsyntax-only tests/*.c
 	clang-format --dry-run --Werror --style=file:../../../tests/programs/.clang-format \
 		$(wildcard *.[ch] */*.[ch] arch/*/*.c)
+
+test: $(OUT)/slots-stress
+	$< $(SEED)
+
+$(OUT)/slots-stress: tests/slots_stress.c frames/slots.c $(headers)
+	mkdir -p $(OUT)
+	$(CC) $(common) -o $@ $(filter %.c,$^)
+
+# For the Python package's tests: the library with a model in place of /dev/xpmem.
+$(OUT)/model/$(soname): tests/model_device.c $(filter-out device.c,$(sources)) $(headers)
+	mkdir -p $(@D)
+	$(CC) $(common) -fno-builtin -fPIC -shared -Wl,--version-script=exports.map -o $@ $(filter %.c,$^)

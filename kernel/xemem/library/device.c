@@ -20,6 +20,9 @@ static long replace(int stale)
 {
 	long opened = system_call(SYS_openat, AT_FDCWD, (long)XPMEM_DEV_PATH, O_RDWR | O_CLOEXEC);
 
+	/* To callers, ENOENT means that a segment is missing. */
+	if (opened == -ENOENT)
+		return -ENODEV;
 	if (opened < 0 || atomic_compare_exchange_strong(&device, &stale, (int)opened))
 		return opened;
 	/* Another thread was first, and the exchange has put its descriptor in @stale. */

@@ -17,8 +17,13 @@ void unmap_pages(void *start, size_t size)
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
-	for (size_t i = 0; i < size; i++)
-		((char *)to)[i] = ((const char *)from)[i];
+	typedef unsigned long __attribute__((may_alias, aligned(1))) word;
+	size_t done = 0;
+
+	for (; size - done >= sizeof(word); done += sizeof(word))
+		*(word *)((char *)to + done) = *(const word *)((const char *)from + done);
+	for (; done < size; done++)
+		((char *)to)[done] = ((const char *)from)[done];
 	return to;
 }
 
