@@ -55,4 +55,6 @@ provide "kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubele
 	kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
 provide coredns coredns=1.8.4
 provide ruff ruff=0.16.9
+# The Python package's tests use this environment's Python too.
+provide mypy mypy=2.3.0 python=3.11.17 numpy=2.4.6 pillow=12.3.0
 has_suitable_go || provide "go gofmt" go-nocgo=1.26.3
