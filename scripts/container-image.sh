@@ -32,7 +32,8 @@ add_libraries() {
 	local path source
 	for path in $(LC_ALL=C readelf --program-headers --dynamic --wide "$1" |
 		sed -n 's|.*interpreter: \(.*\)]|\1|p; s|.*(NEEDED).*\[\(.*\)]|/lib/\1|p'); do
-		[[ -e $3$path ]] && continue
+		# The node mounts libxpmem in the containers that may use it.
+		[[ -e $3$path || $path == /lib/libxpmem.so.0 ]] && continue
 		source=$("$(tool_prefix "$2")gcc" -print-file-name="$(basename "$path")")
 		install -D "$source" "$3$path"
 		add_libraries "$source" "$2" "$3"
