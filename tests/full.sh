@@ -9,7 +9,7 @@ cd "$SKERRY_ROOT"
 
 shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,stock} mixed)
 shards+=(amd64-{posix,cpython,stress-ng} arm64-posix)
-shards+=({amd64,arm64}-hpc)
+shards+=({amd64,arm64}-{hpc,xemem} amd64-in-situ)
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
 # A pass must be that of a whole suite.
 unset CASES
@@ -26,7 +26,7 @@ run_shard() {
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
 	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
 	*-hpc) suite "$arch" hpc ;;
-	*-nodes | *-topology) suite "$arch" "${1#*-}" ;;
+	*-nodes | *-topology | *-xemem | *-in-situ) suite "$arch" "${1#*-}" ;;
 	*-kubectl)
 		make metrics-server
 		suite "$arch" kubectl

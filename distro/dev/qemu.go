@@ -66,6 +66,9 @@ func (n node) qemuArgs() []string {
 		"-gdb", "unix:" + gdbSocket + ",server=on,wait=off",
 		"-d", restingLog, "-D", "log-%d",
 	}
+	if s.QEMUPlugin != "" {
+		args = append(args, "-plugin", s.QEMUPlugin)
+	}
 	return slices.Concat(args, arch.firmware[s.Firmware], s.numaArgs())
 }
 

@@ -3,6 +3,7 @@ package dev
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"skerry.io/skerry/distro/nodeconfig"
 )
@@ -29,6 +30,7 @@ type spec struct {
 	Memory           nodeconfig.Size `json:"memory"`
 	Pool             nodeconfig.Pool `json:"pool"`
 	KernelArgs       string          `json:"kernelArgs"`
+	QEMUPlugin       string          `json:"qemuPlugin"`
 	Kubernetes       bool            `json:"kubernetes"`
 	CPUManagerPolicy string          `json:"cpuManagerPolicy"`
 	Metrics          bool            `json:"metrics"`
@@ -80,6 +82,8 @@ func (s *spec) check() error {
 			s.Pool.Memory, s.Memory, minLinuxMemory)
 	case s.CPUManagerPolicy != "none" && s.CPUManagerPolicy != "static":
 		return fmt.Errorf("--cpu-manager-policy is %q; give none or static", s.CPUManagerPolicy)
+	case s.QEMUPlugin != "" && !filepath.IsAbs(s.QEMUPlugin):
+		return fmt.Errorf("--qemu-plugin is %q; give an absolute path", s.QEMUPlugin)
 	case s.Metrics && !s.Kubernetes:
 		return errors.New("--metrics needs Kubernetes; leave out --no-kubernetes")
 	}

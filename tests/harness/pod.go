@@ -23,6 +23,7 @@ func (o Object) With(fields Object) Object {
 const (
 	Cores  = "skerry.io/cores"
 	Blocks = "skerry.io/memory-blocks"
+	Xemem  = "skerry.io/xemem"
 )
 
 // PodContainer is a container of the Programs image that asks for nothing.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The first process of the small node: the module, the pool and the door, but no container runtime.
+# The first process of the small node: the modules, the pool and the door, but no container runtime.
 set -eu
 trap 'echo "init: boot failed"' EXIT
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -20,6 +20,7 @@ ip link set eth0 up
 ip address add "$(sed -n 's/^ *address: //p' /var/config/node.yaml)" dev eth0
 
 insmod /usr/lib/skerry/skerry.ko
+insmod /usr/lib/skerry/xemem.ko
 skerry pool reserve --cores 2 --memory 1GiB
 echo "init: the node is ready"
 exec door /var/config/door.token

@@ -17,8 +17,9 @@ umask 022
 cp --archive "$build/base/." "$root"
 mkdir -p "$root"/{dev,proc,sys,tmp,var}
 install "$(dirname "$0")/small-init.sh" "$root/sbin/init"
-install -D --target-directory "$root/usr/lib/skerry" "$build"/{cokernel.img,cokernel-faults.img,proxy,skerry.ko}
-install -D --target-directory "$root/usr/bin" "$out"/bin/{probe,syscalls-*}
+install -D --target-directory "$root/usr/lib/skerry" "$build"/{cokernel.img,cokernel-faults.img,proxy,skerry.ko,xemem.ko}
+install --target-directory "$root/usr/lib" "$build/libxpmem.so.0"
+install -D --target-directory "$root/usr/bin" "$out"/bin/{probe,syscalls-*,xemem-peer-glibc}
 install "$out"/musl/lib/ld-musl-* "$root/lib"
 (cd "$SKERRY_ROOT" && GOARCH=$arch with_progress "Building the small node's commands" \
 	go build -v -ldflags=-w -o "$root/usr/bin/" ./distro/cmd/door ./runtime-shim/cmd/skerry ./tests/programs/enclave)

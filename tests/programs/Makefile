@@ -24,7 +24,7 @@ LIBCS := glibc musl
 PROGRAMS := crash run-jobs probe measure stream $(foreach libc,$(LIBCS),syscalls-$(libc)-static syscalls-$(libc)-dynamic xemem-peer-$(libc))
 
 .PHONY: all
-all: $(PROGRAMS:%=$(BIN)/%)
+all: $(PROGRAMS:%=$(BIN)/%) $(OUT)/instructions.so
 
 $(PROGRAMS:%=$(BIN)/%): | $(BIN)
 $(BIN):
@@ -44,6 +44,10 @@ $(BIN)/crash: crash/crash.c
 
 $(BIN)/stream: stream/stream.c
 	$(CC_glibc) $(CFLAGS) -O2 -fopenmp -o $@ $<
+
+# QEMU loads this, so it is for the machine that runs the tests.
+$(OUT)/instructions.so: $(wildcard instructions/*) xemem/mark.h | $(BIN)
+	gcc $(CFLAGS) -fPIC -shared -o $@ $(filter %.c,$^)
 
 define libc_rules
 $(OUT)/objects/$(1)/%.o: %.c $(wildcard syscalls/*.h syscalls/arch/*.h syscalls/arch/$(ARCH)/*.h syscalls/arch/$(ARCH)/*.def)

@@ -26,6 +26,7 @@ const socketPath = "/dev/.skerry/socket"
 
 var (
 	onLinux   = flag.Bool("linux", false, "run on Linux")
+	withStdin = flag.Bool("stdin", false, "pass the standard input on")
 	cores     = flag.Int("cores", 1, "cores of the enclave")
 	blocks    = flag.Int("blocks", 2, "memory blocks of the enclave")
 	imagePath = flag.String("image", pool.ImagePath, "the co-kernel")
@@ -56,6 +57,9 @@ func asInit(ctx context.Context, program string, args []string) *exec.Cmd {
 	const start = `mount -t proc proc /proc && exec "$0" "$@"`
 	command := exec.CommandContext(ctx, "sh", append([]string{"-c", start, program}, args...)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	if *withStdin {
+		command.Stdin = os.Stdin
+	}
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	return command
 }

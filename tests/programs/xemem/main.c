@@ -46,7 +46,7 @@ static void on_fault(int number)
 static long run(const char *name, const union argument *a)
 {
 	const struct command *lists[] = {library_commands, memory_commands, process_commands,
-					 timing_commands};
+					 timing_commands, workflow_commands};
 	long call = system_call_named(name);
 
 	if (call >= 0)

@@ -1,4 +1,4 @@
-/* An instruction that does nothing, and at which the plugin in instructions.c takes its counts. */
+/* An instruction that does nothing, and at which the plugin in ../instructions takes its counts. */
 #pragma once
 
 /* nopl 0x5ce05ce0(%rax) */

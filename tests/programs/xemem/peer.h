@@ -27,7 +27,7 @@ struct command {
 
 /* Each list ends with an empty entry. */
 extern const struct command library_commands[], memory_commands[], process_commands[],
-	timing_commands[];
+	timing_commands[], workflow_commands[];
 
 /* The slot that this process serves. The first process has 0, and serves its standard streams. */
 extern int own_slot;

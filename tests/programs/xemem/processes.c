@@ -14,6 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The call that makes the fault-injecting co-kernel fail. */
+#define INJECT_FAULT 0x5ce0
+
 /* clang-format off */
 #define CALL(name) {#name, SYS_##name}
 /* clang-format on */
@@ -22,10 +25,10 @@ static const struct {
 	const char *name;
 	long number;
 } system_calls[] = {
-	CALL(close),  CALL(eventfd2), CALL(ftruncate), CALL(futex),      CALL(getpid),
-	CALL(getuid), CALL(ioctl),    CALL(madvise),   CALL(mmap),       CALL(mprotect),
-	CALL(mremap), CALL(munmap),   CALL(openat),    CALL(pread64),    CALL(pwrite64),
-	CALL(setgid), CALL(setuid),   CALL(unlinkat),  CALL(exit_group),
+	CALL(close),  CALL(ftruncate), CALL(futex),      CALL(getpid),   CALL(getuid),
+	CALL(ioctl),  CALL(madvise),   CALL(mmap),       CALL(mprotect), CALL(mremap),
+	CALL(munmap), CALL(openat),    CALL(pread64),    CALL(pwrite64), CALL(setgid),
+	CALL(setuid), CALL(unlinkat),  CALL(exit_group), CALL(accept4),  {"fault", INJECT_FAULT},
 };
 
 long system_call_named(const char *name)

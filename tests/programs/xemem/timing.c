@@ -28,7 +28,7 @@ static char *attach_and_touch(const union argument *a)
 	return area;
 }
 
-/* time-attach ACCESS-ID SIZE STRIDE ROUNDS returns the sum of the rounds, without detaching. */
+/* time-attach ACCESS-ID SIZE STRIDE ROUNDS returns the time of all rounds, less their detaching. */
 static long time_attach(const union argument *a)
 {
 	long total = 0;
@@ -66,14 +66,13 @@ static long time_copy(const union argument *a)
 	return nanoseconds() - start;
 }
 
-/* detours ADDRESS reads the clock until the word there is not zero, and sets the next word at once.
+/* detours ADDRESS reads the clock until the word there is not zero.
  * It returns the time that passed, then the number, the sum and the longest of the gaps. */
 static long detours(const union argument *a)
 {
 	const long threshold = 10000;
 	long start = nanoseconds(), previous = start, count = 0, lost = 0, longest = 0;
 
-	a[0].words[1] = 1;
 	while (!a[0].words[0]) {
 		long time = nanoseconds(), gap = time - previous;
 
