@@ -29,6 +29,9 @@ ifeq ($(ARCH),amd64)
 	@programs/xemem/stock.sh $(OUT)/stock
 endif
 	@images/build.sh $(ARCH) $(OUT) $(IMAGES)
+ifneq ($(filter in-situ,$(SUITES)),)
+	@../examples/in-situ/build.sh $(ARCH) $(OUT)/images
+endif
 
 e2e: images
 	$(GO_TEST) $(SUITES:%=./e2e/%)

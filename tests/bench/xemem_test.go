@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,13 +64,12 @@ func kernelOf(host *peer.Host) string {
 	return "Linux"
 }
 
-func median(tries int, sample func() float64) float64 {
+func medianOf(tries int, sample func() float64) float64 {
 	samples := make([]float64, tries)
 	for i := range samples {
 		samples[i] = sample()
 	}
-	slices.Sort(samples)
-	return samples[tries/2]
+	return median(samples)
 }
 
 func (lab laboratory) throughputBySize(t *testing.T) {
@@ -86,7 +84,7 @@ func (lab laboratory) throughputBySize(t *testing.T) {
 			for _, stride := range []int{peer.LargePage, peer.Page} {
 				row := []string{kernelOf(from), kernelOf(to), sizeName(stride)}
 				for _, size := range []int{2 * h.MiB, 32 * h.MiB, 128 * h.MiB, largest} {
-					row = append(row, fmt.Sprintf("%.1f", median(5, func() float64 {
+					row = append(row, fmt.Sprintf("%.1f", medianOf(5, func() float64 {
 						return float64(size) / float64(importer.Do("time-attach", access, size, stride, 1))
 					})))
 				}
@@ -185,7 +183,7 @@ func (lab laboratory) workflow(t *testing.T) {
 		} {
 			row := []string{kernelOf(from), way.title}
 			for asynchronous := range 2 {
-				row = append(row, fmt.Sprintf("%.0f", median(3, func() float64 {
+				row = append(row, fmt.Sprintf("%.0f", medianOf(3, func() float64 {
 					analytics.Begin("analyse", way.transport, far, way.handle, private, size, steps, asynchronous)
 					took := simulation.Do("simulate", way.transport, near, written, share.Source, size, steps)
 					h.Equal(t, "words that the analytics found wrong", analytics.Collect().Value(0), 0)

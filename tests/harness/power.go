@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -28,7 +29,11 @@ func up(args []string) ([]byte, error) {
 	defer booting.Unlock()
 	ctx, cancel := context.WithTimeout(mayBoot, bootPatience)
 	defer cancel()
-	output, err := devCommand(ctx, args...).CombinedOutput()
+	command := devCommand(ctx, args...)
+	// Asked politely, it stops what it has started.
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
+	command.WaitDelay = stopAllowance / 2
+	output, err := command.CombinedOutput()
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}

@@ -65,7 +65,7 @@ func TestExportersCoreTakesNoInterruptWhileOthersAttach(t *testing.T) {
 	// The container's first process shares the core until it is back in its read.
 	time.Sleep(500 * time.Millisecond)
 
-	counting, rounds := s.Dev("interrupts", "--json", "--seconds", "3"), 0
+	counting, rounds := s.Dev("interrupts", "--json", "--seconds", "4"), 0
 	for ; !counting.Ended(); rounds++ {
 		for _, importer := range importers {
 			for _, share := range shares {

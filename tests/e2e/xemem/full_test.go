@@ -3,6 +3,7 @@
 package xemem
 
 import (
+	"strings"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -61,5 +62,16 @@ func TestMutuallyAttachedContainersDieInAnyOrder(t *testing.T) {
 		kill(second)
 		peer.AwaitNothingShared(s.t, s.Node)
 		s.AwaitIdlePool()
+	})
+}
+
+func TestPythonPackage(t *testing.T) {
+	each(t, runtimes, func(s stage, runtime h.Runtime) {
+		s.vacate(enclaveB)
+		tests := h.Container{Image: h.NumPy, Command: []string{"python3", "/test_on_node.py"}}
+		r := s.Run(runtime, tests.With("--user 1000:1000 --cap-drop ALL "+peer.InGroup("python")))
+		if r.Code != 0 || !strings.HasSuffix(r.Stderr, "\nOK\n") {
+			s.t.Errorf("exit code %d:\n%s%s", r.Code, r.Stdout, r.Stderr)
+		}
 	})
 }

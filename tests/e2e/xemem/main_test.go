@@ -47,6 +47,8 @@ var places = [...]struct {
 
 var (
 	hosts [len(places)]*peer.Host
+	// started lists every container that the node has had.
+	started []*peer.Host
 	// losses counts the nodes that failed tests have ruined.
 	losses int
 )
@@ -67,24 +69,30 @@ func newStage(t *testing.T, flags ...string) stage {
 		t.Fatalf("not run, because earlier tests have ruined %d nodes", losses)
 	}
 	s := stage{t: t}
+	// A node that does not boot is a loss too.
+	losses++
 	s.Node = h.UpAndKeepIf(t, func() bool { return s.isSound() }, append([]string{"--no-kubernetes"}, flags...)...)
+	losses--
 	peer.ReportFailure(t, s.Node)
 	return s
 }
 
 func (s stage) isSound() bool {
-	if s.Node == nil {
-		losses++
-		return false
-	}
 	err := peer.KernelComplaints(s.Node)
-	if err == nil && !slices.ContainsFunc(hosts[:], func(host *peer.Host) bool { return host != nil && host.Lost }) {
+	if err == nil && !slices.ContainsFunc(started, func(host *peer.Host) bool { return host.Lost }) {
 		return true
 	}
 	s.t.Logf("giving up on the node (%v)", err)
 	losses++
-	hosts = [len(places)]*peer.Host{}
+	hosts, started = [len(places)]*peer.Host{}, nil
 	return false
+}
+
+func (s stage) startHost(name string, runtime h.Runtime, flags string) *peer.Host {
+	s.t.Helper()
+	host := peer.Start(s.Node, name, runtime, flags)
+	started = append(started, host)
+	return host
 }
 
 // host returns a long-lived container, and starts it if need be.
@@ -92,7 +100,7 @@ func (s stage) host(where place) *peer.Host {
 	s.t.Helper()
 	if host := hosts[where]; host == nil || host.Ended() {
 		p := places[where]
-		hosts[where] = peer.Start(s.Node, p.name, p.runtime, p.flags+" --cap-drop ALL --volume /tmp "+peer.InGroup(group))
+		hosts[where] = s.startHost(p.name, p.runtime, p.flags+" --cap-drop ALL --volume /tmp "+peer.InGroup(group))
 	}
 	return hosts[where]
 }
@@ -119,7 +127,7 @@ func (s stage) visitor(name string, runtime h.Runtime, flags string) *peer.Host 
 	if runtime == h.Kitten {
 		s.vacate(enclaveB)
 	}
-	host := peer.Start(s.Node, name, runtime, flags)
+	host := s.startHost(name, runtime, flags)
 	s.t.Cleanup(func() { host.Stop(s.t) })
 	return host
 }

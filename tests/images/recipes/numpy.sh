@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Python and NumPy, cut down to what one workload loads.
+# Python and NumPy, cut down to what one workload and the tests of the package xemem load.
 
 base() {
 	local root=$1
@@ -17,4 +17,6 @@ base() {
 
 top() {
 	install -D --mode=644 "$SKERRY_ROOT/tests/programs/numpy/workload.py" "$1/workload.py"
+	install -D --mode=644 --target-directory "$1/usr/lib/python3/dist-packages/xemem" "$SKERRY_ROOT"/kernel/xemem/python/xemem/*.py
+	install --mode=644 "$SKERRY_ROOT/kernel/xemem/python/tests/test_on_node.py" "$1"
 }
