@@ -109,6 +109,9 @@ void skerry_signals_collect(struct skerry_process *process, u32 core);
 void skerry_signals_admit_stops(u16 flags);
 void skerry_signals_announce_hold(struct skerry_process *process, u32 thread);
 
+/* inspect.c */
+int skerry_may_inspect(struct skerry_enclave *enclave, u32 id, bool by_real_ids);
+
 /* dump.c */
 void skerry_die(struct skerry_process *process, const struct skerry_message *request);
 

@@ -73,14 +73,14 @@ void skerry_twin_submit_locked(struct skerry_enclave *enclave, struct skerry_req
 	struct skerry_twin *twin = addressee(enclave, &request->message);
 
 	if (!twin) {
-		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
+		skerry_reply_locked(enclave, request, -ESRCH, SKERRY_NEVER_BEGUN, 0);
 		return;
 	}
 	if (enclave->request_count > MAX_REQUESTS / 2) {
 		skerry_log_locked(enclave, "killing process %u, whose proxy does not answer",
 				  request->message.process);
 		skerry_process_kill_locked(xa_load(&enclave->processes, request->message.process));
-		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
+		skerry_reply_locked(enclave, request, -ESRCH, SKERRY_NEVER_BEGUN, 0);
 		return;
 	}
 	/* An exit must not wait for a call that may never return. */
@@ -120,7 +120,7 @@ static void dismiss(struct skerry_enclave *enclave, struct skerry_twin *twin)
 		skerry_reply_locked(enclave, twin->serving, -ESRCH, 0, 0);
 	twin->serving = NULL;
 	list_for_each_entry_safe(request, next, &twin->queue, link)
-		skerry_reply_locked(enclave, request, -ESRCH, 0, 0);
+		skerry_reply_locked(enclave, request, -ESRCH, SKERRY_NEVER_BEGUN, 0);
 	INIT_LIST_HEAD(&twin->queue);
 	wake_up(&twin->wait);
 }
@@ -255,6 +255,11 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 		case SKERRY_UP_NAME_FILE:
 			outcome = (struct skerry_outcome) { skerry_name_file(file, message.args[1]) };
 			fput(file);
+			break;
+		case SKERRY_UP_MAY_INSPECT:
+			outcome = (struct skerry_outcome) {
+				skerry_may_inspect(process->enclave, message.args[0], message.args[1]),
+			};
 			break;
 		case SKERRY_UP_SIGNAL_READER:
 			outcome = (struct skerry_outcome) {

@@ -72,6 +72,7 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	case SKERRY_UP_OPEN_MAPPED:
 	case SKERRY_UP_CLOSE_FILE:
 	case SKERRY_UP_NAME_FILE:
+	case SKERRY_UP_MAY_INSPECT:
 	case SKERRY_UP_SIGNAL_READER:
 	case SKERRY_UP_PENDING:
 		return true;

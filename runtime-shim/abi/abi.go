@@ -132,6 +132,10 @@ const UpUnmap = 0x19
 // The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
 const UpSignalAction = 0x1a
 
+// Request for a twin: fail with `EPERM` unless its credentials let it inspect the process `args[0]`.
+// Its real ids count if `args[1]` is 1, and otherwise those for files.
+const UpMayInspect = 0x1b
+
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 
@@ -168,6 +172,9 @@ const DownStillborn = 0x48
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
 // See `Control.acknowledged`.
 const DownWithdraw = 0x49
+
+// In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
+const NeverBegun = 0x1
 
 // Linux's `ERESTARTNOINTR`.
 const CallNotStarted = 0x201

@@ -101,6 +101,9 @@
 // Request for a twin: give the proxy the handler `args[1]` and the flags `args[2]` for signal `args[0]`.
 // The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
 #define SKERRY_UP_SIGNAL_ACTION 0x1aUL
+// Request for a twin: fail with `EPERM` unless its credentials let it inspect the process `args[0]`.
+// Its real ids count if `args[1]` is 1, and otherwise those for files.
+#define SKERRY_UP_MAY_INSPECT 0x1bUL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
@@ -128,6 +131,8 @@
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
 // See `Control.acknowledged`.
 #define SKERRY_DOWN_WITHDRAW 0x49UL
+// In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
+#define SKERRY_NEVER_BEGUN 0x1UL
 // Linux's `ERESTARTNOINTR`.
 #define SKERRY_CALL_NOT_STARTED 0x201UL
 // The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.

@@ -102,6 +102,9 @@ abi! {
         /// Request for a twin: give the proxy the handler `args[1]` and the flags `args[2]` for signal `args[0]`.
         /// The handler is `SIG_DFL`, `SIG_IGN` or `HANDLER_FORWARDS`.
         UP_SIGNAL_ACTION = 26;
+        /// Request for a twin: fail with `EPERM` unless its credentials let it inspect the process `args[0]`.
+        /// Its real ids count if `args[1]` is 1, and otherwise those for files.
+        UP_MAY_INSPECT = 27;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;
@@ -131,6 +134,8 @@ abi! {
         /// See `Control.acknowledged`.
         DOWN_WITHDRAW = 73;
 
+        /// In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
+        NEVER_BEGUN = 1;
         /// Linux's `ERESTARTNOINTR`.
         CALL_NOT_STARTED = 513;
         /// The call reads a signal descriptor, which the co-kernel must do. `args[1]` of the reply is its set.

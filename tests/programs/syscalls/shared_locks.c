@@ -1,4 +1,5 @@
 /* Semaphores and mutexes between processes. */
+#include <sched.h>
 #include <semaphore.h>
 
 #include "children.h"
@@ -11,17 +12,22 @@ struct shared {
 	int count;
 };
 
-static struct shared *new_shared(int robustness, int protocol)
+static struct shared *init_shared(struct shared *shared, int robustness, int protocol)
 {
-	struct shared *shared = map_shared(PAGE, -1);
 	pthread_mutexattr_t attributes;
 
+	memset(shared, 0, sizeof(*shared));
 	pthread_mutexattr_init(&attributes);
 	EQ(pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED), 0);
 	EQ(pthread_mutexattr_setrobust(&attributes, robustness), 0);
 	EQ(pthread_mutexattr_setprotocol(&attributes, protocol), 0);
 	EQ(pthread_mutex_init(&shared->mutex, &attributes), 0);
 	return shared;
+}
+
+static struct shared *new_shared(int robustness, int protocol)
+{
+	return init_shared(map_shared(PAGE, -1), robustness, protocol);
 }
 
 static void count_under_lock(struct shared *shared)
@@ -89,6 +95,51 @@ TEST_IN_CHILD(shared_locks, robust_inheriting_mutex_outlives_its_owner)
 {
 	outlive_owner(PTHREAD_PRIO_INHERIT, false);
 	outlive_owner(PTHREAD_PRIO_INHERIT, true);
+}
+
+static void *hold_while_reading(void *argument)
+{
+	struct shared *shared = argument;
+
+	EQ(pthread_mutex_lock(&shared->mutex), 0);
+	shared->held = true;
+	pass_gate(new_gate());
+	return NULL;
+}
+
+/* The thread that ends the process is not the one that holds the lock, which lies in a file. */
+TEST_IN_CHILD(shared_locks, robust_mutex_outlives_another_threads_signal)
+{
+	struct shared *shared = init_shared(map_shared(PAGE, paged_file(1)), PTHREAD_MUTEX_ROBUST,
+					    PTHREAD_PRIO_NONE);
+	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + PATIENCE);
+
+	FORK(owner)
+	{
+		spawn(hold_while_reading, shared);
+		EVENTUALLY(shared->held);
+		sleep_for(20 * MS);
+		raise(SIGTERM);
+	}
+	EVENTUALLY(shared->held);
+	EQ(pthread_mutex_timedlock(&shared->mutex, &deadline), EOWNERDEAD);
+	DIES_OF(owner, SIGTERM);
+}
+
+static int die_by_signal(void *word)
+{
+	syscall(SYS_set_tid_address, word);
+	return kill(syscall(SYS_getpid), SIGTERM);
+}
+
+TEST_IN_CHILD(shared_locks, fatal_signal_clears_the_exit_word)
+{
+	char *stack = map_anonymous(64 * KIB, PROT_READ | PROT_WRITE);
+	static volatile int word = 1;
+	pid_t child = OK(clone(die_by_signal, stack + 64 * KIB, CLONE_VM | SIGCHLD, (void *)&word));
+
+	DIES_OF(child, SIGTERM);
+	EQ(word, 0);
 }
 
 static sem_t *open_semaphore(const char *name)

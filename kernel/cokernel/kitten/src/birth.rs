@@ -81,10 +81,11 @@ impl Caller {
         }
         let token = TOKENS.fetch_add(1, Relaxed);
         EXPECTED.lock().insert(token, delivery);
-        let answer = self.ask_twin(self.for_twin(kind, [token, first, second])).await;
+        let mut reply = self.ask_twin(self.for_twin(kind, [token, first, second]));
+        let answer = (&mut reply).await;
         self.process().is_begetting.store(false, Release);
         // If the proxy has ended, it may have left a successor, and the module will say.
-        if answer.is_err_and(|errno| errno != ESRCH) {
+        if answer.is_err_and(|errno| errno != ESRCH || reply.was_never_begun()) {
             let refused = EXPECTED.lock().remove(&token);
             drop(refused);
         }

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use linux_raw_sys::general::{BUS_ADRERR, SEGV_ACCERR, SEGV_MAPERR, SIGBUS, SIGSEGV};
 use skerry_abi::message::{UP_END_TWIN, UP_EXIT};
+use skerry_machine::clock;
 use skerry_machine::user::{self, Context, ExtendedState, SignalStack, Trap};
 
 use crate::dump::{self, Crash};
@@ -15,6 +16,7 @@ use crate::process::Process;
 use crate::seccomp::Filters;
 use crate::signal::Info;
 use crate::thread::{Life, Thread};
+use crate::time::SECOND;
 use crate::{calls, futex, host, sched};
 
 /// What a new thread takes over from the one that makes it.
@@ -52,7 +54,12 @@ pub struct Caller {
     pub exit_code: Option<u8>,
     /// Set when the thread has ended its whole process, and so must tell Linux.
     ending: Option<Ending>,
+    /// See `Process::presence`.
+    _presence: Arc<()>,
 }
+
+/// How long the end of a process waits for its threads. One may be in a call that only the proxy's death ends.
+const PATIENCE: u64 = SECOND;
 
 #[derive(Clone, Copy)]
 enum Ending {
@@ -76,6 +83,7 @@ impl Caller {
         thread.process.threads.lock().insert(thread.id, thread.clone());
         Self {
             space: thread.process.space(),
+            _presence: thread.process.presence.clone(),
             thread,
             context,
             inherited,
@@ -167,13 +175,22 @@ impl Caller {
         let mut crash = self.thread.process.crash.lock();
         if self.process().end() {
             self.ending = Some(Ending::Signal);
-            *crash = Some(Crash::new(info, self.thread.id));
+            *crash = Some(Crash::new(info));
+        }
+    }
+
+    /// The other threads need their twins to release their locks, and a core file needs their registers.
+    async fn outlast_others(&self) {
+        let deadline = clock::monotonic() + PATIENCE;
+        while Arc::strong_count(&self.process().presence) > 2 && clock::monotonic() < deadline {
+            sched::sleep_for(200_000).await;
         }
     }
 
     async fn leave(mut self) {
         let process = self.process().clone();
-        let has_crashed = process.crash.lock().as_mut().map(|crash| crash.witness(&self)).is_some();
+        let is_culprit = matches!(self.ending, Some(Ending::Signal));
+        let is_dumped = process.crash.lock().as_mut().is_some_and(|crash| crash.witness(&self, is_culprit));
         let was_last = {
             let mut threads = process.threads.lock();
             threads.remove(&self.thread.id);
@@ -187,11 +204,12 @@ impl Caller {
         // Other processes may share these words, so they are settled before Linux reports the end.
         futex::release_robust_list(&self).await;
         // A debugger finds the threads of a core file by this word.
-        if self.clear_on_exit != 0
-            && !has_crashed
-            && self.space.write(self.clear_on_exit, 0_u32).await.is_ok()
+        if self.clear_on_exit != 0 && !is_dumped && self.space.write(self.clear_on_exit, 0_u32).await.is_ok()
         {
             futex::wake_one(&self, self.clear_on_exit).await;
+        }
+        if self.ending.is_some() {
+            self.outlast_others().await;
         }
         match self.ending {
             Some(Ending::Signal) => host::tell(self.for_twin(UP_EXIT, dump::conclude(&self).await)),

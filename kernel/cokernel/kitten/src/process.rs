@@ -46,6 +46,8 @@ pub struct Process {
     pub pid: u32,
     space: SpinLock<Arc<AddressSpace>>,
     pub threads: SpinLock<BTreeMap<u32, Arc<Thread>>>,
+    /// Each thread holds a reference until it has done all that it does at its end.
+    pub presence: Arc<()>,
     /// The CPU time of the threads that have ended, in nanoseconds. It changes under `threads`.
     pub past_runtime: AtomicU64,
     /// What the children that it has waited for have used.
@@ -77,6 +79,7 @@ impl Process {
             pid,
             space: SpinLock::new(space),
             threads: SpinLock::default(),
+            presence: Arc::default(),
             past_runtime: AtomicU64::new(0),
             children: SpinLock::default(),
             lender: SpinLock::default(),

@@ -64,6 +64,7 @@ pub async fn fork(caller: &Caller, arguments: CloneArguments, pidfd: u64) -> Res
         return Err(lacking(what, "its proxy could not follow", EINVAL));
     }
     ensure_kernel_memory()?;
+    caller.space.lock().has_been_shared |= has(CLONE_VM);
     let space = if has(CLONE_VM) { caller.space.clone() } else { caller.space.fork().await? };
     let (context, state) = threads::registers_of_child(caller, &arguments);
     let mut heritage = Heritage::of(caller);
@@ -172,6 +173,9 @@ pub async fn execute(
         let (old, new) = (&old_thread.process, heir.process());
         new.pending.absorb(&old.pending);
         heir.thread.pending.absorb(&old_thread.pending);
+        // Another thread may have taken a fatal signal while the exec was on its way.
+        let fatal = old.crash.lock().as_ref().map(|crash| crash.info);
+        let _ = fatal.map(|info| new.send(info));
         new.past_runtime.store(old.runtime(), Relaxed);
         *new.children.lock() = *old.children.lock();
         for (which, setting) in timers {

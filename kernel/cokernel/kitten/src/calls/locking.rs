@@ -9,7 +9,7 @@ use super::process::is_capable;
 use crate::caller::Caller;
 use crate::errno::{EINVAL, ENOMEM, EPERM, Result, require};
 use crate::limits::UNLIMITED;
-use crate::memory::{PAGE_SIZE, overlap, page_down};
+use crate::memory::{PAGE_SIZE, page_down};
 
 /// Checks that the caller may lock memory at all, and returns how much.
 pub async fn admit(caller: &Caller) -> Result {
@@ -27,9 +27,7 @@ pub async fn lock(caller: &Caller, address: u64, length: u64, flags: u64) -> Res
     require(flags != 0 || range.end - range.start <= usage().total, ENOMEM)?;
     {
         let mut space = caller.space.lock();
-        let unlocked = space.regions.overlapping(range.clone()).filter(|(_, region)| !region.locked);
-        let added: u64 =
-            unlocked.map(|(around, _)| overlap(&around, &range)).map(|part| part.end - part.start).sum();
+        let added = space.mapped_bytes_in(&range, |region| !region.locked);
         require(limit == UNLIMITED || space.mapped_bytes(|region| region.locked) + added <= limit, ENOMEM)?;
         space.change(range.clone(), |region| region.locked = true)?;
     }

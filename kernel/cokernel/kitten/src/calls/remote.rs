@@ -18,6 +18,8 @@ use crate::thread::Thread;
 use crate::{process, sched};
 
 const MAX_VECTORS: u64 = 1024;
+/// Linux's `MAX_RW_COUNT`.
+const MAX_BYTES: u64 = 0x7fff_f000;
 const MAX_REMEMBERED: usize = 4096;
 /// The bytes between two looks at what else the core has to do.
 const STRETCH: u64 = 2 << 20;
@@ -68,13 +70,15 @@ pub struct Permissions {
     granted: BTreeSet<u32>,
 }
 
-/// Linux decides, by a copy from address 0 that fails with `EFAULT` only if it is allowed.
+/// The module compares credentials. Security modules have their say in a copy from address 0, which fails
+/// with `EFAULT` only if it is allowed.
 async fn check_permission(caller: &mut Caller, target: &Thread) -> Result<()> {
     let epoch = EPOCH.load(SeqCst);
     if caller.permissions.epoch != epoch || caller.permissions.granted.len() == MAX_REMEMBERED {
         caller.permissions = Permissions { epoch, granted: BTreeSet::new() };
     }
     if !caller.permissions.granted.contains(&target.process.id) {
+        caller.may_inspect(target.process.id, true).await?;
         let probe = Scratch::holding(&caller.space, [0_u64, 1].as_bytes()).await?;
         match linux!(caller, process_vm_readv, target.id, probe.address, 1, probe.address, 1, 0).await {
             Ok(_) | Err(EFAULT) => caller.permissions.granted.insert(target.process.id),
@@ -97,8 +101,11 @@ pub async fn copy(caller: &mut Caller, args: Args, writes: bool) -> Result {
     let (mut from, mut to) = if writes { (local, remote) } else { (remote, local) };
 
     let (mut buffer, mut done) = (vec![0; PAGE_SIZE as usize], 0);
-    while let (Some((source, available)), Some((target, room))) = (from.next(), to.next()) {
-        let part = &mut buffer[..available.min(room) as usize];
+    while let (Some((source, available)), Some((target, room))) = (from.next(), to.next())
+        && done < MAX_BYTES
+        && !caller.process().is_ending()
+    {
+        let part = &mut buffer[..available.min(room).min(MAX_BYTES - done) as usize];
         let copied = async {
             from.space.read_bytes(source, part).await?;
             to.space.write_bytes(target, part).await

@@ -12,7 +12,6 @@ use elf::abi::{ET_CORE, PT_LOAD, PT_NOTE};
 use linux_raw_sys::general::*;
 use skerry_abi::message::CorePart;
 use skerry_machine::arch::ELF_MACHINE;
-use skerry_machine::clock;
 use skerry_machine::memory::usage;
 use zerocopy::IntoBytes;
 
@@ -21,9 +20,7 @@ use crate::errno::{ENOMEM, Result, require};
 use crate::memory::{
     Access, AddressSpace, PAGE_SIZE, Region, Regions, Role, Scratch, Source, ensure_kernel_memory,
 };
-use crate::sched;
 use crate::signal::{Info, bit};
-use crate::time::SECOND;
 
 const DUMPING: u64 = bit(SIGQUIT)
     | bit(SIGILL)
@@ -35,48 +32,43 @@ const DUMPING: u64 = bit(SIGQUIT)
     | bit(SIGXCPU)
     | bit(SIGXFSZ)
     | bit(SIGSYS);
-/// How long to wait for the other threads. One may be in a call that only the proxy's death will end.
-const PATIENCE: u64 = SECOND;
 const FILE_HEADER_SIZE: u64 = 64;
 const SEGMENT_HEADER_SIZE: u64 = 56;
 
 /// What is known of a process that a signal is ending.
 pub struct Crash {
-    info: Info,
-    culprit: u32,
+    pub info: Info,
     /// The notes of each thread. Debuggers take the first for the one that has crashed.
     threads: Vec<Vec<u8>>,
 }
 
 impl Crash {
-    pub fn new(info: Info, culprit: u32) -> Self {
-        Self { info, culprit, threads: Vec::new() }
+    pub fn new(info: Info) -> Self {
+        Self { info, threads: Vec::new() }
     }
 
     fn dumps_core(&self) -> bool {
         DUMPING & bit(self.info.signal()) != 0
     }
 
-    /// Records the running thread.
-    pub fn witness(&mut self, caller: &Caller) {
+    /// Records the running thread, and returns whether a core file may be written.
+    pub fn witness(&mut self, caller: &Caller, is_culprit: bool) -> bool {
         if self.dumps_core() && ensure_kernel_memory().is_ok() {
-            let place = if caller.thread.id == self.culprit { 0 } else { self.threads.len() };
+            let place = if is_culprit { 0 } else { self.threads.len() };
             self.threads.insert(place, notes::of_thread(caller, self.info.signal()));
         }
+        self.dumps_core()
     }
 }
 
 /// The arguments of `UP_EXIT`, for the thread that has taken the fatal signal.
 pub async fn conclude(caller: &Caller) -> [u64; 4] {
-    let process = caller.process();
-    let dumps = process.crash.lock().as_ref().is_some_and(Crash::dumps_core);
-    let deadline = clock::monotonic() + PATIENCE;
-    while dumps && !process.threads.lock().is_empty() && clock::monotonic() < deadline {
-        sched::sleep_for(PATIENCE / 1000).await;
-    }
-    let crash = process.crash.lock().take().expect("only the culprit takes the crash");
+    let crash =
+        caller.process().crash.lock().as_mut().map(|crash| core::mem::replace(crash, Crash::new(crash.info)));
+    let crash = crash.expect("the culprit has recorded the crash");
     // Without room for the file's headers, the process dies all the same.
-    let [parts, count] = if dumps { plan(caller, &crash).await.unwrap_or_default() } else { [0; 2] };
+    let [parts, count] =
+        if crash.dumps_core() { plan(caller, &crash).await.unwrap_or_default() } else { [0; 2] };
     let signal = u64::from(crash.info.signal());
     // The exit code counts if a tracer suppresses the signal.
     [128 + signal, signal, parts, count]
@@ -113,7 +105,6 @@ async fn plan(caller: &Caller, crash: &Crash) -> Result<[u64; 2]> {
     let head_room = notes_offset + notes::greatest_size(crash, count);
     let scratch = Scratch::new(space, (list_size + head_room) as usize)?;
     let (list, head) = (scratch.address, scratch.address + list_size);
-    *caller.process().core_plan.lock() = Some(scratch);
 
     let mut notes = Writer { space, room: head + notes_offset..head + head_room };
     notes::write(&mut notes, caller, crash, &regions).await?;
@@ -126,9 +117,10 @@ async fn plan(caller: &Caller, crash: &Crash) -> Result<[u64; 2]> {
     parts.write_part(CorePart { offset: 0, address: head, size: head_size }).await?;
     let end = add_segments(&mut headers, &mut parts, &regions, head_size.next_multiple_of(PAGE_SIZE)).await?;
     parts.write_part(CorePart { offset: end, address: 0, size: 0 }).await?;
+    *caller.process().core_plan.lock() = Some(scratch);
     let mut space = space.lock();
     // Linux could otherwise read a page that a relative shares only after we had copied it.
-    if space.processes().len() == 1 {
+    if !space.has_been_shared {
         for (range, _) in regions.iter().filter(|(_, region)| region.is_data() || region.role == Role::Stack)
         {
             let _ = space.protect(range, Access::READ);

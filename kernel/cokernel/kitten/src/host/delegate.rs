@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use skerry_abi::message::{Message, UP_CALL, UP_INTERRUPT};
+use skerry_abi::message::{Message, UP_CALL, UP_INTERRUPT, UP_MAY_INSPECT};
 
 use super::{Reply, message, request, tell};
 use crate::caller::Caller;
@@ -26,6 +26,11 @@ impl Caller {
     pub fn ask_twin(&self, request_message: Message) -> Reply {
         self.space.lock().update_mirrors();
         request(request_message)
+    }
+
+    /// Fails unless the thread's real ids, or else those for files, let it inspect the process with this id.
+    pub async fn may_inspect(&self, process: u32, by_real_ids: bool) -> Result<()> {
+        request(self.for_twin(UP_MAY_INSPECT, [process.into(), by_real_ids.into()])).await.map(drop)
     }
 
     pub async fn call_linux<const N: usize>(&self, number: u32, args: [u64; N]) -> Result {

@@ -61,6 +61,11 @@ impl Reply {
         }
     }
 
+    /// Whether the request has failed because its process ended before the twin had taken it.
+    pub fn was_never_begun(&self) -> bool {
+        self.answer().is_some_and(|[_, mark, ..]| mark == NEVER_BEGUN)
+    }
+
     fn has_come(&self) -> bool {
         self.answer().is_some()
     }

@@ -8,13 +8,25 @@ use crate::sched;
 /// The resident bytes of a region, as `smaps` sorts them.
 #[derive(Default)]
 pub struct Census {
-    pub resident: u64,
     /// Each page divided among the mappings that show it.
     pub proportional: u64,
     /// Private and shared pages of files, and then private and shared anonymous ones.
     pub by_kind: [u64; 4],
-    pub anonymous: u64,
     pub in_large_pages: u64,
+}
+
+impl Census {
+    pub fn of_files(&self) -> u64 {
+        self.by_kind[..2].iter().sum()
+    }
+
+    pub fn anonymous(&self) -> u64 {
+        self.by_kind[2..].iter().sum()
+    }
+
+    pub fn resident(&self) -> u64 {
+        self.by_kind.iter().sum()
+    }
 }
 
 impl Space {
@@ -32,11 +44,13 @@ impl Space {
 
     /// The bytes of the regions that `counts` chooses.
     pub fn mapped_bytes(&self, counts: impl Fn(&Region) -> bool) -> u64 {
-        self.regions
-            .iter()
-            .filter(|(_, region)| counts(region))
-            .map(|(range, _)| range.end - range.start)
-            .sum()
+        self.mapped_bytes_in(&(0..u64::MAX), counts)
+    }
+
+    /// Likewise, within `range`.
+    pub fn mapped_bytes_in(&self, range: &Range<u64>, counts: impl Fn(&Region) -> bool) -> u64 {
+        let chosen = self.regions.overlapping(range.clone()).filter(|(_, region)| counts(region));
+        chosen.map(|(around, _)| overlap(&around, range)).map(|part| part.end - part.start).sum()
     }
 
     /// The first run of resident pages in `range`.
@@ -58,13 +72,10 @@ impl Space {
         for leaf in self.table.leaves(range) {
             let is_cached = region.backing.as_ref().is_some_and(|backing| backing.holds(&leaf));
             let sharers = (leaf.holders() - u64::from(is_cached)).max(1);
-            let size_if = |condition: bool| if condition { leaf.size() } else { 0 };
-            census.resident += leaf.size();
             census.proportional += leaf.size() / sharers;
             let is_anonymous = !is_cached && !leaf.is_borrowed();
             census.by_kind[2 * usize::from(is_anonymous) + usize::from(sharers > 1)] += leaf.size();
-            census.anonymous += size_if(is_anonymous);
-            census.in_large_pages += size_if(leaf.pages() > 1);
+            census.in_large_pages += if leaf.pages() > 1 { leaf.size() } else { 0 };
         }
     }
 }
@@ -74,7 +85,7 @@ impl AddressSpace {
     pub async fn census(&self, mut range: Range<u64>, counts: impl Fn(&Region) -> bool) -> Census {
         const STEP: u64 = 64 << 20;
 
-        let mut census = Census::default();
+        let (mut census, mut paused_at) = (Census::default(), 0);
         loop {
             {
                 let space = self.lock();
@@ -88,7 +99,10 @@ impl AddressSpace {
                 range.start = part.end;
                 space.count(&mut census, part, region);
             }
-            sched::pause().await;
+            if census.resident() - paused_at >= STEP {
+                paused_at = census.resident();
+                sched::pause().await;
+            }
         }
     }
 }

@@ -62,12 +62,7 @@ impl Space {
         let range = self.choose(place, length)?;
         let mut region = region(range.start);
         region.locked |= self.locks_new_mappings;
-        let replaced: u64 = self
-            .regions
-            .overlapping(range.clone())
-            .map(|(old, _)| overlap(&old, &range))
-            .map(|part| part.end - part.start)
-            .sum();
+        let replaced = self.mapped_bytes_in(&range, |_| true);
         self.check_limits(length - replaced, &region)?;
         if replaced > 0 {
             self.unmap(range.clone())?;

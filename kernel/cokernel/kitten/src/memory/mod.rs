@@ -86,6 +86,8 @@ pub struct Space {
     /// Set by `MCL_FUTURE`. The second says whether such mappings are also filled at once.
     pub locks_new_mappings: bool,
     pub fills_new_mappings: bool,
+    /// Another process has been started in it, as by `vfork`.
+    pub has_been_shared: bool,
     mirrors: Vec<mirror::Mirror>,
     /// Counts the loans to Linux and the withdrawals by it, for work that drops the lock meanwhile.
     loans: u64,
@@ -115,6 +117,7 @@ impl AddressSpace {
             origin: Arc::default(),
             locks_new_mappings: false,
             fills_new_mappings: false,
+            has_been_shared: false,
             mirrors: Vec::new(),
             loans: 0,
             withdrawals: 0,

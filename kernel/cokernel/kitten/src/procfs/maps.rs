@@ -92,13 +92,13 @@ pub async fn summary(space: &AddressSpace) -> String {
 fn details(census: &Census) -> String {
     let [private_clean, shared_clean, private_dirty, shared_dirty] = census.by_kind;
     sizes([
-        ("Rss:", census.resident),
+        ("Rss:", census.resident()),
         ("Pss:", census.proportional),
         ("Shared_Clean:", shared_clean),
         ("Shared_Dirty:", shared_dirty),
         ("Private_Clean:", private_clean),
         ("Private_Dirty:", private_dirty),
-        ("Anonymous:", census.anonymous),
+        ("Anonymous:", census.anonymous()),
         ("AnonHugePages:", census.in_large_pages),
         ("Swap:", 0),
     ])

@@ -22,7 +22,7 @@ use zerocopy::IntoBytes;
 
 use self::process::Subject;
 use crate::caller::Caller;
-use crate::errno::{EACCES, Result, require};
+use crate::errno::{EACCES, Result};
 use crate::host::linux;
 use crate::memory::Scratch;
 use crate::sched;
@@ -162,13 +162,8 @@ impl Output<'_> {
         if matches!(file, Auxiliary | Maps | DetailedMaps | MapsSummary)
             && subject.process.pid != self.caller.process().pid
         {
-            // Another thread may have swapped the descriptor since Linux checked it. This link has the same rule.
-            let (link, address) = (format!("/proc/{}/exe\0", subject.process.pid), self.scratch.address);
-            self.caller.space.write_bytes(address, link.as_bytes()).await?;
-            require(
-                linux!(self.caller, readlinkat, AT_FDCWD, address, address, 1).await != Err(EACCES),
-                EACCES,
-            )?;
+            // Another thread may have swapped the descriptor since Linux checked it.
+            self.caller.may_inspect(subject.process.id, false).await.or(Err(EACCES))?;
         }
         let space = subject.process.space();
         let origin = Arc::clone(&space.lock().origin);

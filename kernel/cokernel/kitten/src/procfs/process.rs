@@ -83,8 +83,7 @@ impl Subject {
 
     /// The resident bytes that belong to files. Most of a large job's memory need not be looked at for that.
     async fn file_bytes(&self) -> u64 {
-        let census = self.process.space().census(0..u64::MAX, |region| region.backing.is_some()).await;
-        census.resident - census.anonymous
+        self.process.space().census(0..u64::MAX, |region| region.backing.is_some()).await.of_files()
     }
 
     /// `statm`.
