@@ -13,6 +13,8 @@ $(error Skerry has no port to $(ARCH); use ARCH=amd64 or ARCH=arm64)
 endif
 CC := $(CROSS_COMPILE)gcc
 LOADER = $(MAKE) -C kernel/loader KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
+XEMEM = $(MAKE) -C kernel/xemem/module KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
+LIBRARY = $(MAKE) -C kernel/xemem/library CC=$(CC)
 PROXY = $(MAKE) -C kernel/proxy CC=$(CC)
 
 # Every recipe sees the pinned tools.
@@ -23,10 +25,10 @@ MAKEFLAGS += --no-print-directory
 
 PROGRAMS := containerd runc cni nerdctl
 COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/...
-KERNELS := linux loader proxy cokernel $(HYPERVISOR)
+KERNELS := linux loader xemem proxy cokernel $(HYPERVISOR)
 PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands images
 LINTERS := lint-go lint-rust lint-c lint-scripts lint-chart lint-tests
-.PHONY: help setup metrics-server build demo lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
+.PHONY: help setup metrics-server build demo demo-in-situ lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -34,12 +36,15 @@ help: ## List these targets
 setup: ## Install the packages and pinned tools (Debian 12; root or sudo)
 	@scripts/setup.sh
 
-build: setup $(PARTS) ## Build bin/skerry and the node image (ARCH=amd64 or arm64)
+build: setup $(PARTS) $(OUT)/runc-wrapper ## Build bin/skerry and the node image (ARCH=amd64 or arm64)
 	@say "Assembling $(OUT)/node.img"
 	@distro/image/assemble.sh $(OUT) $(OUT)/node.img
 
 demo: build ## Boot an emulated cluster, run the example pod, print its log
 	@scripts/demo.sh
+
+demo-in-situ: build ## Likewise run a solver and its analytics, and write build/in-situ.png
+	@scripts/demo-in-situ.sh
 
 metrics-server: setup ## Build what 'skerry dev up --metrics' needs
 	@distro/programs/build.sh $@ amd64 build/$@
@@ -49,6 +54,8 @@ lint: setup $(LINTERS) ## Run the formatters' checks and the linters
 unit: setup ## Run the tests that need no emulator
 	cargo test --workspace --locked
 	go test ./...
+	$(LIBRARY) test OUT=$(abspath $(OUT))
+	$(MAKE) -C kernel/xemem/python test
 
 test: lint unit test-parts ## Run lint, unit and the end-to-end tests, as CI does
 	$(MAKE) -C tests e2e
@@ -91,6 +98,10 @@ commands:
 loader: linux
 	@with_progress "Building skerry.ko" $(LOADER) OUT=$(abspath $(OUT))
 
+xemem: loader
+	@with_progress "Building xemem.ko" $(XEMEM) OUT=$(abspath $(OUT))
+	@with_progress "Building libxpmem" $(LIBRARY) OUT=$(abspath $(OUT))
+
 proxy:
 	@with_progress "Building the proxy" $(PROXY) OUT=$(abspath $(OUT))
 
@@ -109,6 +120,8 @@ images: commands $(OUT)/pause $(OUT)/pi
 	@scripts/container-image.sh skerry.local/device-plugin:dev build/*/bin/skerry-device-plugin build/device-plugin.tar
 
 $(OUT)/pause: distro/image/pause.c
+$(OUT)/runc-wrapper: distro/image/runc.c
+$(OUT)/pause $(OUT)/runc-wrapper:
 	$(CC) -static -s -Os -Wall -Wextra -Werror -o $@ $<
 
 $(OUT)/pi: examples/pi/pi.c
@@ -134,6 +147,8 @@ lint-rust:
 
 lint-c: linux
 	$(LOADER) lint OUT=$(abspath $(OUT))/lint
+	$(XEMEM) lint OUT=$(abspath $(OUT))/lint
+	$(LIBRARY) lint OUT=$(abspath $(OUT))/lint
 	$(PROXY) lint OUT=$(abspath $(OUT))/lint
 	clang-format --dry-run --Werror --style=file:tests/programs/.clang-format distro/image/*.c examples/*/*.c
 
@@ -141,6 +156,7 @@ lint-scripts:
 	shellcheck --external-sources .ci/run $$(sources '*.sh')
 	ruff check --no-cache $$(sources '*.py')
 	ruff format --no-cache --check $$(sources '*.py')
+	$(MAKE) -C kernel/xemem/python lint
 
 lint-chart:
 	helm lint --strict helm/skerry

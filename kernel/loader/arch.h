@@ -13,8 +13,11 @@ struct skerry_partition {
 	struct skerry_control *control;
 	/* The hardware's name for it, or 0 if nothing confines it. */
 	u64 id;
-	/* How often each page of Linux's is shared with it, where that must be counted. */
+	/* Guards the counts, and keeps the id from being given up while they change. */
+	spinlock_t sharing_lock;
+	/* How often each page, or large page, is shared with it, where that must be counted. */
 	struct xarray shared_pages;
+	struct xarray shared_large_pages;
 };
 
 /* The ELF machine number that an image must carry. */
@@ -42,9 +45,9 @@ int skerry_arch_partition_create(struct skerry_partition *partition, u64 image_s
 bool skerry_arch_partition_violated(const struct skerry_partition *partition, char *reason);
 /* Does what its first @cores cores need before they can be parked. */
 void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 cores);
-/* Lets it use a page of Linux's until as many calls have undone that. Neither sleeps. */
-int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page);
-void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page);
+/* Lets it use any frames until the second call undoes that. Neither waits for memory. */
+int skerry_arch_share(struct skerry_partition *partition, phys_addr_t start, u64 size);
+void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, u64 size);
 /* Undoes as much of the creation as was done. Its cores are parked or lost. */
 void skerry_arch_partition_destroy(struct skerry_partition *partition);
 

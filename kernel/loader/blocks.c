@@ -16,12 +16,12 @@
 #define LINUX_MINIMUM_PAGES BLOCK_PAGES
 #define LONGEST_RETURN_DELAY (HZ / 4)
 
-static bool block_is_unused(unsigned long first)
+static bool block_is_unused(const struct skerry_block *block)
 {
-	unsigned long pfn;
+	unsigned long pfn, first = PHYS_PFN(block->info.address);
 
 	for (pfn = first; pfn < first + BLOCK_PAGES; pfn++)
-		if (!skerry_frame_is_unused(pfn))
+		if (!skerry_frame_is_unused(block, pfn))
 			return false;
 	/* The wipe must follow the last access of whoever dropped the last reference. */
 	smp_mb();
@@ -39,7 +39,7 @@ static void return_work(struct work_struct *work)
 	struct skerry_block *block = container_of(work, struct skerry_block, return_work.work);
 	unsigned long pfn, first = PHYS_PFN(block->info.address);
 
-	if (!block_is_unused(first)) {
+	if (!block_is_unused(block)) {
 		block->return_delay = min(2 * block->return_delay + 1, LONGEST_RETURN_DELAY);
 		queue_delayed_work(skerry_slow_queue, &block->return_work, block->return_delay);
 		return;
@@ -62,17 +62,32 @@ void skerry_block_return(struct skerry_block *block)
 	queue_delayed_work(skerry_slow_queue, &block->return_work, 0);
 }
 
-/* Keeps an extent's blocks from being wiped. It is no larger than a block, so its ends suffice. */
-void skerry_extent_hold(phys_addr_t address, u64 size)
+static void count_holds(phys_addr_t address, u64 size, int change)
 {
-	get_page(pfn_to_page(PHYS_PFN(address)));
-	get_page(pfn_to_page(PHYS_PFN(address + size - 1)));
+	unsigned long pfn = PHYS_PFN(address), end = PFN_UP(address + size);
+
+	while (pfn < end) {
+		if (pfn % PTRS_PER_PTE || end - pfn < PTRS_PER_PTE) {
+			page_ref_add(pfn_to_page(pfn++), change);
+			continue;
+		}
+		atomic_add(change,
+			   &skerry_block_at(PFN_PHYS(pfn))->large_holds[pfn % BLOCK_PAGES / PTRS_PER_PTE]);
+		pfn += PTRS_PER_PTE;
+	}
 }
 
-void skerry_extent_release(phys_addr_t address, u64 size)
+/* Keeps frames of the pool from being reused. It costs by the large page where it can. */
+void skerry_frames_hold(phys_addr_t address, u64 size)
 {
-	put_page(pfn_to_page(PHYS_PFN(address)));
-	put_page(pfn_to_page(PHYS_PFN(address + size - 1)));
+	count_holds(address, size, 1);
+}
+
+void skerry_frames_release(phys_addr_t address, u64 size)
+{
+	/* The last access comes before any reuse. */
+	smp_mb__before_atomic();
+	count_holds(address, size, -1);
 }
 
 static bool is_candidate(struct zone *zone, unsigned long first)
@@ -174,7 +189,7 @@ static void give_back(struct skerry_block *block)
 	adjust_managed_page_count(pfn_to_page(first), BLOCK_PAGES);
 	/* A frame that Linux still uses keeps its contents, and is freed by its last user. */
 	for (pfn = first; pfn < first + BLOCK_PAGES; pfn++) {
-		if (block->info.state != SKERRY_RESOURCE_FREE && skerry_frame_is_unused(pfn))
+		if (block->info.state != SKERRY_RESOURCE_FREE && skerry_frame_is_unused(block, pfn))
 			wipe_frame(pfn);
 		put_page(pfn_to_page(pfn));
 	}

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Shared mappings of files, for which the enclave borrows Linux's own pages.
+ * Shared mappings of files, and windows, for which the enclave borrows frames that are not its own.
  *
- * The proxy has the real mapping, and the enclave follows its page table
- * as a second MMU would. Before Linux unmaps or write-protects a page there, for writeback or
- * truncation say, the co-kernel gives it back. Each borrowed page also holds a reference, so that
- * Linux never reuses one on the word of a co-kernel that does not answer.
+ * The proxy has the real mapping, and the enclave follows its page table as a second MMU would.
+ * Before Linux unmaps or write-protects a page there, for writeback or truncation say, the
+ * co-kernel gives it back. Each loan also holds its frames, so that they are never reused on the
+ * word of a co-kernel that does not answer.
  */
 
 #include <linux/cred.h>
@@ -16,14 +16,66 @@
 
 #include "arch.h"
 #include "process.h"
-
-/* In process->borrowed.pages: the enclave may write to the page. */
-#define WRITABLE XA_MARK_1
+#include "window.h"
 
 void skerry_borrow_init(struct skerry_process *process)
 {
 	mutex_init(&process->borrowed.mutex);
-	xa_init_flags(&process->borrowed.pages, XA_FLAGS_ACCOUNT);
+}
+
+static struct skerry_loan *loan_of(struct interval_tree_node *node)
+{
+	return node ? container_of(node, struct skerry_loan, node) : NULL;
+}
+
+#define for_each_loan(loan, process, start, last) \
+	for (loan = loan_of(interval_tree_iter_first(&(process)->borrowed.loans, start, last)); loan; \
+	     loan = loan_of(interval_tree_iter_next(&loan->node, start, last)))
+
+static u64 size_of(const struct skerry_loan *loan)
+{
+	return loan->node.last + 1 - loan->node.start;
+}
+
+void skerry_loan_free(struct skerry_loan *loan)
+{
+	if (!loan)
+		return;
+	if (loan->extent)
+		skerry_extent_put(loan->extent);
+	else
+		put_page(pfn_to_page(PHYS_PFN(loan->frames)));
+	kfree(loan);
+}
+
+/*
+ * Takes over @loan, unless it fails. -EAGAIN means that Linux has changed a mapping since the count
+ * was @invalidations. The caller holds borrowed.mutex until the answer is in the ring, which puts
+ * that before any withdrawal of it.
+ */
+int skerry_loan_keep(struct skerry_process *process, struct skerry_loan *loan, u64 invalidations)
+{
+	struct skerry_loan *held;
+	int status;
+
+	if (READ_ONCE(process->ended))
+		return -ESRCH;
+	if (invalidations != process->borrowed.invalidations)
+		return -EAGAIN;
+	for_each_loan(held, process, loan->node.start, loan->node.start) {
+		if (held->node.last < loan->node.last)
+			continue;
+		/* Without an invalidation in between, an address still has the same frame. */
+		if (held->frames + (loan->node.start - held->node.start) != loan->frames)
+			return -EFAULT;
+		held->writable |= loan->writable;
+		skerry_loan_free(loan);
+		return 0;
+	}
+	status = skerry_arch_share(&process->enclave->partition, loan->frames, size_of(loan));
+	if (!status)
+		interval_tree_insert(&loan->node, &process->borrowed.loans);
+	return status == -ENOMEM ? -EAGAIN : status;
 }
 
 /* Faults the page in as the file's opener would, so that its quotas and permissions hold. */
@@ -51,37 +103,38 @@ static struct page *find_page(struct mm_struct *mm, u64 address, bool *writable)
 	return found == 1 ? page : ERR_PTR(found ?: -EFAULT);
 }
 
-/* Takes over the reference to @page, unless it fails. */
-static int keep(struct skerry_process *process, u64 address, struct page *page)
+/* Answers UP_BORROW, unless it fails. */
+static int lend_page(struct skerry_process *process, struct skerry_request *request, u64 invalidations)
 {
-	struct page *held = xa_load(&process->borrowed.pages, PHYS_PFN(address));
+	struct skerry_loan *loan = kzalloc(sizeof(*loan), GFP_KERNEL_ACCOUNT);
+	u64 address = request->message.args[0];
+	bool writable = request->message.args[1] == 1;
+	struct page *page = loan ? find_page(process->mm, address, &writable) : ERR_PTR(-ENOMEM);
 	int status;
 
-	/* Without an invalidation in between, the address still has the same page. */
-	if (held) {
-		if (held != page)
-			return -EFAULT;
-		put_page(page);
-		return 0;
+	if (IS_ERR(page)) {
+		kfree(loan);
+		return PTR_ERR(page);
 	}
-	status = skerry_arch_page_share(&process->enclave->partition, page_to_phys(page));
-	if (status)
+	loan->node.start = address;
+	loan->node.last = address + PAGE_SIZE - 1;
+	loan->frames = page_to_phys(page);
+	loan->writable = writable;
+	guard(mutex)(&process->borrowed.mutex);
+	status = skerry_loan_keep(process, loan, invalidations);
+	if (status) {
+		skerry_loan_free(loan);
 		return status;
-	/* Reclaim would come back here through the notifier, and wait for our lock. */
-	status = xa_insert(&process->borrowed.pages, PHYS_PFN(address), page, GFP_NOWAIT | __GFP_HIGH);
-	if (status)
-		skerry_arch_page_unshare(&process->enclave->partition, page_to_phys(page));
-	return status == -ENOMEM ? -EAGAIN : status;
+	}
+	guard(spinlock_irq)(&process->enclave->lock);
+	skerry_reply_locked(process->enclave, request, page_to_phys(page), writable, 0);
+	return 0;
 }
 
 /* Answers @request, unless it fails. -EAGAIN means that Linux changed the mapping meanwhile. */
 static int lend(struct skerry_process *process, struct skerry_request *request)
 {
-	u64 address = request->message.args[0];
-	bool writable = request->message.args[1] == 1;
-	int status = -EAGAIN;
 	u64 invalidations;
-	struct page *page;
 
 	scoped_guard(mutex, &process->borrowed.mutex) {
 		if (READ_ONCE(process->ended))
@@ -89,63 +142,65 @@ static int lend(struct skerry_process *process, struct skerry_request *request)
 		if (process->borrowed.in_progress)
 			return -EAGAIN;
 		invalidations = process->borrowed.invalidations;
+		process->borrowed.core = request->message.core;
 	}
-	page = find_page(process->mm, address, &writable);
-	if (IS_ERR(page))
-		return PTR_ERR(page);
-	guard(mutex)(&process->borrowed.mutex);
-	if (READ_ONCE(process->ended))
-		status = -ESRCH;
-	else if (invalidations == process->borrowed.invalidations)
-		status = keep(process, address, page);
-	if (status) {
-		put_page(page);
-		return status;
-	}
-	if (writable)
-		xa_set_mark(&process->borrowed.pages, PHYS_PFN(address), WRITABLE);
-	/* Under the mutex, so that the answer is in the ring before any withdrawal of it. */
-	guard(spinlock_irq)(&process->enclave->lock);
-	skerry_reply_locked(process->enclave, request, page_to_phys(page), writable, 0);
-	return 0;
+	if (request->message.kind == SKERRY_UP_IMPORT)
+		return skerry_import(process, request, invalidations);
+	return lend_page(process, request, invalidations);
 }
 
-/*
- * Takes back a range, if it has a page with the mark @concerned. Nothing is lent meanwhile. The
- * pages of an enclave that has stopped stay until its cores have.
- */
-static void withdraw(struct skerry_process *process, u64 start, u64 end, xa_mark_t concerned)
+/* Ends the loans that overlap a range. With @reusable unset, their frames are held for ever. */
+static void end_loans(struct skerry_process *process, u64 start, u64 last, bool reusable)
 {
-	unsigned long index = PHYS_PFN(start), last = PFN_UP(end) - 1;
-	struct page *page;
+	struct skerry_loan *loan;
 
-	if (!xa_find(&process->borrowed.pages, &index, last, concerned) ||
-	    !skerry_command(process->enclave, (struct skerry_message) {
-		    .kind = SKERRY_DOWN_WITHDRAW,
-		    .process = process->id,
-		    .args = { start & PAGE_MASK, PFN_PHYS(last + 1) },
-	    }))
-		return;
 	guard(mutex)(&process->borrowed.mutex);
-	xa_for_each_range(&process->borrowed.pages, index, page, PHYS_PFN(start), last) {
-		xa_erase(&process->borrowed.pages, index);
-		skerry_arch_page_unshare(&process->enclave->partition, page_to_phys(page));
-		put_page(page);
+	while ((loan = loan_of(interval_tree_iter_first(&process->borrowed.loans, start, last)))) {
+		interval_tree_remove(&loan->node, &process->borrowed.loans);
+		if (reusable) {
+			skerry_arch_unshare(&process->enclave->partition, loan->frames, size_of(loan));
+			skerry_loan_free(loan);
+		} else {
+			kfree(loan);
+		}
 		cond_resched();
 	}
 }
 
-static void begin_invalidation(struct skerry_process *process, u64 start, u64 end,
-			       xa_mark_t concerned)
+/*
+ * Takes back the loans that overlap a range, unless only writers are concerned and it has none.
+ * Nothing is lent meanwhile. The loans of an enclave that has stopped stay until its cores have.
+ */
+static void withdraw(struct skerry_process *process, u64 start, u64 last, bool only_writers)
+{
+	struct skerry_message message = {
+		.kind = SKERRY_DOWN_WITHDRAW,
+		.process = process->id,
+		.args = { U64_MAX, 0 },
+	};
+	struct skerry_loan *loan;
+	bool concerned = false;
+
+	scoped_guard(mutex, &process->borrowed.mutex) {
+		for_each_loan(loan, process, start, last) {
+			message.args[0] = min_t(u64, message.args[0], loan->node.start);
+			message.args[1] = max_t(u64, message.args[1], loan->node.last + 1);
+			concerned |= loan->writable || !only_writers;
+		}
+		message.core = process->borrowed.core;
+	}
+	if (concerned && skerry_command(process->enclave, message))
+		end_loans(process, start, last, true);
+}
+
+static void begin_invalidation(struct skerry_process *process, u64 start, u64 end, bool only_writers)
 {
 	scoped_guard(mutex, &process->borrowed.mutex) {
 		process->borrowed.in_progress++;
 		process->borrowed.invalidations++;
 	}
-	/* Some ranges end at the last address of all, which cannot be rounded up. */
-	end = min(end, TASK_SIZE_MAX);
 	if (start < end)
-		withdraw(process, start, end, concerned);
+		withdraw(process, start, end - 1, only_writers);
 }
 
 static void end_invalidation(struct skerry_process *process)
@@ -163,7 +218,7 @@ int skerry_borrow_invalidate_start(struct mmu_notifier *notifier,
 
 	if (mmu_notifier_range_blockable(range))
 		begin_invalidation(container_of(notifier, struct skerry_process, notifier),
-				   range->start, range->end, protects ? WRITABLE : XA_PRESENT);
+				   range->start, range->end, protects);
 	return 0;
 }
 
@@ -197,7 +252,7 @@ void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *
 		status = lend_patiently(process, request);
 		if (status == -ENOSPC) {
 			/* The hardware can track no more of them, so the process starts afresh. */
-			begin_invalidation(process, 0, TASK_SIZE_MAX, XA_PRESENT);
+			begin_invalidation(process, 0, TASK_SIZE_MAX, false);
 			end_invalidation(process);
 			status = lend_patiently(process, request);
 		}
@@ -226,24 +281,16 @@ void skerry_borrow_locked(struct skerry_enclave *enclave, struct skerry_request 
 /* Takes everything back, and lends nothing again. */
 void skerry_borrow_end(struct skerry_process *process)
 {
-	begin_invalidation(process, 0, TASK_SIZE_MAX, XA_PRESENT);
+	begin_invalidation(process, 0, TASK_SIZE_MAX, false);
 }
 
 /* The process has ended. */
 void skerry_borrow_exit(struct skerry_process *process)
 {
-	struct page *page;
-	unsigned long index;
-	bool idle;
-
 	skerry_borrow_end(process);
-	if (xa_empty(&process->borrowed.pages))
-		return;
-	/* A core that is lost may still write to them, so they are never given back then. */
-	idle = skerry_enclave_wait_for_cores(process->enclave);
-	guard(mutex)(&process->borrowed.mutex);
-	xa_for_each(&process->borrowed.pages, index, page)
-		if (idle)
-			put_page(page);
-	xa_destroy(&process->borrowed.pages);
+	scoped_guard(mutex, &process->borrowed.mutex)
+		if (RB_EMPTY_ROOT(&process->borrowed.loans.rb_root))
+			return;
+	/* A core that is lost may still write to them. */
+	end_loans(process, 0, U64_MAX, skerry_enclave_wait_for_cores(process->enclave));
 }

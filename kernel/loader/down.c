@@ -127,7 +127,7 @@ bool skerry_command(struct skerry_enclave *enclave, struct skerry_message messag
 					    COMMAND_SECONDS);
 		if (!sent) {
 			message.token = enclave->last_command + 1;
-			message.core = skerry_idle_core_locked(enclave, 0);
+			message.core = skerry_idle_core_locked(enclave, message.core);
 			sent = skerry_try_send_locked(enclave, &message);
 			enclave->last_command += sent;
 		}

@@ -220,7 +220,9 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 		return NULL;
 	kref_init(&enclave->references);
 	mutex_init(&enclave->lifecycle);
+	spin_lock_init(&enclave->partition.sharing_lock);
 	xa_init(&enclave->partition.shared_pages);
+	xa_init(&enclave->partition.shared_large_pages);
 	spin_lock_init(&enclave->lock);
 	init_waitqueue_head(&enclave->wait);
 	INIT_WORK(&enclave->crash_work, crash_work);
@@ -234,6 +236,7 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 	skerry_down_init(enclave);
 	skerry_recall_init(enclave);
 	skerry_files_init(enclave);
+	skerry_published_init(enclave);
 	skerry_lane_init(&enclave->reads, enclave, skerry_read_serve);
 	skerry_lane_init(&enclave->borrows, enclave, skerry_borrow_serve);
 

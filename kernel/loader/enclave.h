@@ -8,6 +8,7 @@
  *   the list of records, then enclave->lifecycle, then skerry_pool.lock or enclave->lock
  *   protect.mutex, then mmap_lock, then mirror_mutex, then borrowed.mutex, then enclave->lock,
  *   then siglock
+ *   published.mutex, then enclave->lock
  */
 #ifndef SKERRY_ENCLAVE_H
 #define SKERRY_ENCLAVE_H
@@ -149,6 +150,12 @@ struct skerry_enclave {
 		unsigned long delay;
 	} recall;
 
+	struct {
+		struct mutex mutex;
+		struct list_head by_age;
+		u64 count;
+	} published;
+
 	struct skerry_enclave_info info;
 	u64 calls[SKERRY_COUNTED_CALLS];
 	/* How much of the co-kernel's log has been copied into ours. */
@@ -191,6 +198,7 @@ void skerry_clock_steer(struct skerry_clock *clock, struct skerry_control *contr
 void skerry_up_init(struct skerry_enclave *enclave);
 irqreturn_t skerry_doorbell(int irq, void *context);
 void skerry_up_drain_locked(struct skerry_enclave *enclave);
+void skerry_up_catch_up(struct skerry_enclave *enclave);
 
 /* down.c */
 void skerry_down_init(struct skerry_enclave *enclave);

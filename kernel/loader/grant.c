@@ -274,7 +274,7 @@ void skerry_grant_return_blocks(struct skerry_grant *grant)
 /* The block of a running enclave that holds @address, or NULL. Takes no lock. */
 struct skerry_block *skerry_grant_block(const struct skerry_grant *grant, u64 address)
 {
-	struct skerry_block *block = xa_load(&skerry_pool.blocks, address / SKERRY_BLOCK_SIZE);
+	struct skerry_block *block = skerry_block_at(address);
 
 	return block && READ_ONCE(block->info.enclave) == grant->enclave ? block : NULL;
 }

@@ -24,7 +24,7 @@ struct fault {
 	u64 token;
 	u64 address;
 	struct completion answered;
-	/* What was lent, if size is not 0. The extent is then held. */
+	/* What was lent, if size is not 0. The frames are then held. */
 	u64 start;
 	u64 size;
 	phys_addr_t frames;
@@ -52,7 +52,7 @@ void skerry_mirror_lend_locked(struct skerry_enclave *enclave, const struct sker
 		fault->frames = lend->args[1];
 		fault->writable = lend->args[3] == 1;
 		if (size)
-			skerry_extent_hold(fault->frames, size);
+			skerry_frames_hold(fault->frames, size);
 		complete_all(&fault->answered);
 		return;
 	}
@@ -84,14 +84,14 @@ void skerry_mirror_revoke(struct skerry_process *process, u64 start, u64 end)
 }
 
 /* Puts @fault on the list, where it stays, and waits for the co-kernel's answer. */
-static int borrow(struct fault *fault, bool write)
+static int borrow(struct fault *fault, bool write, bool publish)
 {
 	struct skerry_process *process = fault->process;
 	struct skerry_enclave *enclave = process->enclave;
 	struct skerry_message message = {
 		.kind = SKERRY_DOWN_FAULT,
 		.process = process->id,
-		.args = { fault->address, write },
+		.args = { fault->address, write, publish },
 	};
 	struct skerry_twin *twin;
 
@@ -108,6 +108,24 @@ static int borrow(struct fault *fault, bool write)
 	}
 	return skerry_send(enclave, process, &message) ?:
 	       wait_for_completion_killable(&fault->answered);
+}
+
+static void conclude(struct fault *fault)
+{
+	scoped_guard(spinlock_irq, &fault->process->enclave->lock)
+		list_del(&fault->link);
+	if (fault->size)
+		skerry_frames_release(fault->frames, fault->size);
+}
+
+/* Has the co-kernel fill in the page at @address and publish it. */
+int skerry_mirror_solicit(struct skerry_process *process, u64 address)
+{
+	struct fault fault = { .process = process, .address = address };
+	int status = borrow(&fault, false, true);
+
+	conclude(&fault);
+	return status ?: fault.size ? 0 : -EFAULT;
 }
 
 /* Maps as much of the loan as lies in @vma, around the pages that are there already. */
@@ -167,12 +185,9 @@ static vm_fault_t mirror_fault(struct vm_fault *vmf)
 	    vmf->pgoff >= SKERRY_USER_END >> PAGE_SHIFT)
 		return result;
 
-	if (!borrow(&fault, vmf->flags & FAULT_FLAG_WRITE) && fault.size)
+	if (!borrow(&fault, vmf->flags & FAULT_FLAG_WRITE, false) && fault.size)
 		result = map_loan(vmf, &fault);
-	scoped_guard(spinlock_irq, &process->enclave->lock)
-		list_del(&fault.link);
-	if (fault.size)
-		skerry_extent_release(fault.frames, fault.size);
+	conclude(&fault);
 
 	if (result == VM_FAULT_RETRY) {
 		get_file(process->file);

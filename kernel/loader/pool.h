@@ -19,6 +19,8 @@ struct skerry_block {
 	/* Waits for Linux's references to go, and then wipes the block. */
 	struct delayed_work return_work;
 	unsigned long return_delay;
+	/* For each large page, how often it is held as a whole. */
+	atomic_t large_holds[SKERRY_BLOCK_SIZE / PMD_SIZE];
 	/* The holder's recalled frames: see recall.c. */
 	unsigned long *quarantine;
 	unsigned int quarantined;
@@ -79,13 +81,19 @@ void skerry_guards_exit(void);
 int skerry_blocks_take(u32 count, char *error);
 void skerry_blocks_give_back(void);
 void skerry_block_return(struct skerry_block *block);
-void skerry_extent_hold(phys_addr_t address, u64 size);
-void skerry_extent_release(phys_addr_t address, u64 size);
+void skerry_frames_hold(phys_addr_t address, u64 size);
+void skerry_frames_release(phys_addr_t address, u64 size);
+
+static inline struct skerry_block *skerry_block_at(phys_addr_t address)
+{
+	return xa_load(&skerry_pool.blocks, address / SKERRY_BLOCK_SIZE);
+}
 
 /* The pool holds one reference to each of its frames. Any other is Linux's. */
-static inline bool skerry_frame_is_unused(unsigned long pfn)
+static inline bool skerry_frame_is_unused(const struct skerry_block *block, unsigned long pfn)
 {
-	return page_ref_count(pfn_to_page(pfn)) == 1;
+	return page_ref_count(pfn_to_page(pfn)) == 1 &&
+	       !atomic_read(&block->large_holds[pfn % BLOCK_PAGES / PTRS_PER_PTE]);
 }
 
 #endif

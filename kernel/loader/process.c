@@ -13,6 +13,7 @@
 #include <linux/sched/signal.h>
 
 #include "process.h"
+#include "share.h"
 
 /* Linux allows arguments and environment 6 MiB together. */
 #define MAX_LAUNCH_SIZE SZ_8M
@@ -36,6 +37,7 @@ static void end_work(struct work_struct *work)
 	struct skerry_process *process = container_of(work, typeof(*process), end_work);
 	struct skerry_enclave *enclave = process->enclave;
 
+	skerry_published_forget(process, 0, SKERRY_USER_END);
 	skerry_mirror_revoke(process, 0, SKERRY_USER_END);
 	skerry_borrow_exit(process);
 	xa_erase(&enclave->processes, process->id);
@@ -249,6 +251,26 @@ bool skerry_is_process_file(const struct file *file)
 {
 	return file->f_op == &process_operations;
 }
+
+u64 skerry_current_enclave(void)
+{
+	VMA_ITERATOR(mappings, current->mm, 0);
+	struct skerry_process *process;
+	struct vm_area_struct *vma;
+	u64 id = 0;
+
+	mmap_read_lock(current->mm);
+	for_each_vma(mappings, vma) {
+		if (vma->vm_file && skerry_is_process_file(vma->vm_file)) {
+			process = vma->vm_file->private_data;
+			id = process->enclave->info.id;
+			break;
+		}
+	}
+	mmap_read_unlock(current->mm);
+	return id;
+}
+EXPORT_SYMBOL_GPL(skerry_current_enclave);
 
 static struct file *new_process_file(struct skerry_enclave *enclave, u32 id)
 {

@@ -3,9 +3,23 @@
 #ifndef SKERRY_PROCESS_H
 #define SKERRY_PROCESS_H
 
+#include <linux/interval_tree.h>
 #include <linux/mmu_notifier.h>
 
 #include "enclave.h"
+
+struct skerry_extent;
+struct skerry_search;
+
+/* Frames that an enclave may use, though they are not its own. */
+struct skerry_loan {
+	/* Their addresses in the proxy. */
+	struct interval_tree_node node;
+	phys_addr_t frames;
+	bool writable;
+	/* What holds the frames of a window. Without it they are one page of a file, with a reference. */
+	struct skerry_extent *extent;
+};
 
 /* One thread of a proxy. Guarded by enclave->lock. */
 struct skerry_twin {
@@ -59,16 +73,21 @@ struct skerry_process {
 	/* Held from taking a signal from Linux until it is in the ring, which keeps their order. */
 	struct mutex signal_mutex;
 
-	/* Linux's pages that the enclave may use. */
 	struct {
 		/* Guards this group. */
 		struct mutex mutex;
-		/* By page number in the proxy. Each holds a reference. */
-		struct xarray pages;
+		struct rb_root_cached loans;
+		/* The core that borrowed last, which can best afford an interrupt. */
+		u32 core;
 		/* The invalidations that have begun, and those of them that have not ended. */
 		u64 invalidations;
 		u32 in_progress;
 	} borrowed;
+
+	/* Guarded by enclave->published.mutex. */
+	struct rb_root_cached published;
+	/* It has published something. Only the ring's reader uses this. */
+	bool exports;
 
 	/* Held to put pages into the mirror, and to take them out. */
 	struct mutex mirror_mutex;
@@ -133,14 +152,29 @@ void skerry_borrow_invalidate_end(struct mmu_notifier *notifier,
 void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *request);
 void skerry_borrow_end(struct skerry_process *process);
 void skerry_borrow_exit(struct skerry_process *process);
+int skerry_loan_keep(struct skerry_process *process, struct skerry_loan *loan, u64 invalidations);
+void skerry_loan_free(struct skerry_loan *loan);
+
+/* import.c */
+int skerry_import(struct skerry_process *process, struct skerry_request *request, u64 invalidations);
+
+/* published.c */
+void skerry_published_init(struct skerry_enclave *enclave);
+void skerry_publish(struct skerry_process *process, const u64 *args);
+void skerry_published_forget(struct skerry_process *process, u64 start, u64 end);
+int skerry_published_find(struct skerry_process *process, const struct skerry_search *search,
+			  struct skerry_extent *extent);
 
 /* mirror.c */
+int skerry_mirror_solicit(struct skerry_process *process, u64 address);
 int skerry_mirror_mmap(struct file *file, struct vm_area_struct *vma);
 void skerry_mirror_lend_locked(struct skerry_enclave *enclave, const struct skerry_message *lend);
 void skerry_mirror_revoke(struct skerry_process *process, u64 start, u64 end);
 void skerry_mirror_fail_faults_locked(struct skerry_process *process);
 
 /* protect.c */
+/* In place of a protection: only take the pages out. */
+#define PROT_REVOKE (-1)
 void skerry_protect_init(struct skerry_process *process);
 void skerry_protect_exit(struct skerry_process *process);
 void skerry_protect(struct skerry_process *process, u64 start, u64 end, int protection);

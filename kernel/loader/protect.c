@@ -25,15 +25,17 @@ struct change {
 	struct list_head link;
 	u64 start;
 	u64 end;
-	/* PROT_NONE unmaps. */
+	/* PROT_NONE unmaps, and PROT_REVOKE leaves the mapping. */
 	int protection;
 };
 
 static void apply(struct skerry_process *process, const struct change *change)
 {
-	unsigned long result, size = change->end - change->start;
+	unsigned long result = 0, size = change->end - change->start;
 
-	if (change->protection == PROT_NONE)
+	if (change->protection == PROT_REVOKE)
+		skerry_mirror_revoke(process, change->start, change->end);
+	else if (change->protection == PROT_NONE)
 		result = vm_munmap(change->start, size);
 	else
 		result = vm_mmap(process->file, change->start, size, change->protection,
@@ -116,7 +118,8 @@ static bool enqueue_locked(struct skerry_process *process, struct change *change
 	if (process->ended || !process->launched)
 		return false;
 	/* A program that flips one range back and forth costs Linux nothing. */
-	if (!list_empty(changes) && last->start == change->start && last->end == change->end) {
+	if (!list_empty(changes) && last->start == change->start && last->end == change->end &&
+	    last->protection != PROT_REVOKE && change->protection != PROT_REVOKE) {
 		last->protection = change->protection;
 		return false;
 	}

@@ -45,7 +45,7 @@ void skerry_read_serve(struct skerry_enclave *enclave, struct skerry_request *re
 {
 	s64 result = READ_ONCE(enclave->stopped) ? -ESRCH : read_for(request);
 
-	skerry_extent_release(request->message.args[3], request->message.args[2]);
+	skerry_frames_release(request->message.args[3], request->message.args[2]);
 	guard(spinlock_irq)(&enclave->lock);
 	skerry_reply_locked(enclave, request, result, 0, 0);
 }
@@ -57,6 +57,6 @@ void skerry_read_locked(struct skerry_enclave *enclave, struct skerry_request *r
 		skerry_reply_locked(enclave, request, 0, 0, 0);
 		return;
 	}
-	skerry_extent_hold(request->message.args[3], request->message.args[2]);
+	skerry_frames_hold(request->message.args[3], request->message.args[2]);
 	skerry_lane_add_locked(&enclave->reads, request);
 }

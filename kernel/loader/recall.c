@@ -38,7 +38,7 @@ static bool sweep(struct skerry_enclave *enclave, struct skerry_block *block)
 	while (block->quarantined &&
 	       (start = find_next_bit(block->quarantine, BLOCK_PAGES, end)) < BLOCK_PAGES) {
 		for (end = start; end < BLOCK_PAGES && test_bit(end, block->quarantine); end++)
-			if (!skerry_frame_is_unused(first + end))
+			if (!skerry_frame_is_unused(block, first + end))
 				break;
 		if (end == start) {
 			end++;
@@ -98,10 +98,10 @@ void skerry_recall(struct skerry_enclave *enclave, phys_addr_t address, u64 fram
 /* The frames are known to lie in the grant. */
 u64 skerry_count_pinned(phys_addr_t address, u64 frames)
 {
-	u64 i, pinned = 0;
+	u64 pinned = 0;
 
-	for (i = 0; i < frames; i++)
-		pinned += !skerry_frame_is_unused(PHYS_PFN(address) + i);
+	for (; frames; frames--, address += PAGE_SIZE)
+		pinned += !skerry_frame_is_unused(skerry_block_at(address), PHYS_PFN(address));
 	return pinned;
 }
 

@@ -256,6 +256,9 @@ int skerry_serve(struct skerry_process *process, struct skerry_exchange __user *
 			outcome = (struct skerry_outcome) { skerry_name_file(file, message.args[1]) };
 			fput(file);
 			break;
+		case SKERRY_UP_SETTLE:
+			outcome = (struct skerry_outcome) {};
+			break;
 		case SKERRY_UP_MAY_INSPECT:
 			outcome = (struct skerry_outcome) {
 				skerry_may_inspect(process->enclave, message.args[0], message.args[1]),

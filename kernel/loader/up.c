@@ -48,6 +48,11 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 		return args[1] <= PTRS_PER_PTE && is_frames(enclave, args[0], args[1]);
 	case SKERRY_UP_BORROW:
 		return PAGE_ALIGNED(args[0]) && args[0] < TASK_SIZE_MAX;
+	case SKERRY_UP_IMPORT:
+		return PAGE_ALIGNED(args[0]) && args[0] < SKERRY_USER_END && is_frames(enclave, args[2], 1);
+	case SKERRY_UP_PUBLISH:
+		return args[2] && is_frames(enclave, args[1], args[2]) &&
+		       skerry_is_user_range(args[0], args[0] + PFN_PHYS(args[2]));
 	case SKERRY_UP_UNMAP:
 		return PAGE_ALIGNED(args[0] | args[1]) && args[0] < args[1];
 	case SKERRY_UP_READ_FILE:
@@ -73,6 +78,7 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	case SKERRY_UP_CLOSE_FILE:
 	case SKERRY_UP_NAME_FILE:
 	case SKERRY_UP_MAY_INSPECT:
+	case SKERRY_UP_SETTLE:
 	case SKERRY_UP_SIGNAL_READER:
 	case SKERRY_UP_PENDING:
 		return true;
@@ -159,7 +165,7 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 	}
 	if (message->kind == SKERRY_UP_READ_FILE)
 		skerry_read_locked(enclave, request);
-	else if (message->kind == SKERRY_UP_BORROW)
+	else if (message->kind == SKERRY_UP_BORROW || message->kind == SKERRY_UP_IMPORT)
 		skerry_borrow_locked(enclave, request);
 	else if (message->kind == SKERRY_UP_COUNT_PINNED)
 		skerry_reply_locked(enclave, request,
@@ -173,7 +179,7 @@ static bool needs_to_sleep(const struct skerry_message *message)
 {
 	return message->kind == SKERRY_UP_REVOKE || message->kind == SKERRY_UP_PROTECT ||
 	       message->kind == SKERRY_UP_RECALL || message->kind == SKERRY_UP_CLOSE_FILE ||
-	       message->kind == SKERRY_UP_UNMAP;
+	       message->kind == SKERRY_UP_UNMAP || message->kind == SKERRY_UP_PUBLISH;
 }
 
 /* Handles and consumes a message that needs no sleep. Returns false if memory is short. */
@@ -204,6 +210,17 @@ static bool handle_locked(struct skerry_enclave *enclave, const struct skerry_me
 	return true;
 }
 
+static void revoke(struct skerry_process *process, u64 start, u64 end)
+{
+	if (!process->exports) {
+		skerry_mirror_revoke(process, start, end);
+		return;
+	}
+	/* Unmapping waits for the co-kernels that import, which may be waiting for this ring. */
+	skerry_published_forget(process, start, end);
+	skerry_protect(process, start, end, PROT_REVOKE);
+}
+
 static void change_mirror(struct skerry_enclave *enclave, const struct skerry_message *message)
 {
 	struct skerry_process *process;
@@ -215,8 +232,10 @@ static void change_mirror(struct skerry_enclave *enclave, const struct skerry_me
 			return;
 		get_file(process->file);
 	}
-	if (message->kind == SKERRY_UP_REVOKE)
-		skerry_mirror_revoke(process, message->args[0], message->args[1]);
+	if (message->kind == SKERRY_UP_PUBLISH)
+		skerry_publish(process, message->args);
+	else if (message->kind == SKERRY_UP_REVOKE)
+		revoke(process, message->args[0], message->args[1]);
 	else if (message->kind == SKERRY_UP_UNMAP)
 		skerry_protect(process, message->args[0], message->args[1], PROT_NONE);
 	else
@@ -298,6 +317,14 @@ void skerry_up_drain_locked(struct skerry_enclave *enclave)
 	/* Asking is too slow for every call. A stopped enclave is silent by the next tick. */
 	if (enclave->up_read == read_before && !enclave->up_deferred)
 		check_violation(enclave);
+}
+
+/* Waits until the messages that are in the ring now have been handled. */
+void skerry_up_catch_up(struct skerry_enclave *enclave)
+{
+	scoped_guard(spinlock_irq, &enclave->lock)
+		skerry_up_drain_locked(enclave);
+	flush_work(&enclave->up_work);
 }
 
 irqreturn_t skerry_doorbell(int irq, void *context)

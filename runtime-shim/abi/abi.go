@@ -136,6 +136,18 @@ const UpSignalAction = 0x1a
 // Its real ids count if `args[1]` is 1, and otherwise those for files.
 const UpMayInspect = 0x1b
 
+// The `args[2]` pages from the address `args[0]` of `process` are the frames from the physical address
+// `args[1]`, which are writable if `args[3]` is 1. Importers may have them as if they were lent.
+// From now on `UP_REVOKE` is ordered only as `UP_PROTECT` is, and also takes pages from importers.
+const UpPublish = 0x1c
+
+// Request for a twin: do nothing. By the answer, all earlier changes to the mirror have been made.
+const UpSettle = 0x1d
+
+// Request: like `UP_BORROW`, for an XEMEM attachment. The result is the number of `Imported` extents
+// in the page at the physical address `args[2]`. The first has the address, and the others follow it.
+const UpImport = 0x1e
+
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 
@@ -149,6 +161,7 @@ const DownLaunch = 0x41
 const DownReply = 0x42
 
 // Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+// If `args[2]` is 1 an importer did, and `UP_PUBLISH` for the page comes before the answer.
 const DownFault = 0x43
 
 // The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
@@ -221,6 +234,17 @@ type CorePart struct {
 	Address uint64
 
 	Size uint64
+}
+
+// Adjacent frames of an attachment.
+type Imported struct {
+	Address uint64
+
+	Frames uint64
+
+	Size uint64
+
+	Writable uint64
 }
 
 // A `Message` in shared memory. Its reader copies it out before looking at it.
@@ -666,10 +690,10 @@ const MonitorDestroy = 0xc6005c06
 // From an enclave: raises its doorbell in Linux.
 const MonitorRing = 0xc6005c07
 
-// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+// Lets enclave x1 use the page at x2 too, or the large page if x3 is 1. It has no part of that yet.
 const MonitorShare = 0xc6005c08
 
-// Takes that page back.
+// Takes that back, given the same arguments.
 const MonitorUnshare = 0xc6005c09
 
 // "SKERRYM" in little-endian order.
@@ -735,7 +759,8 @@ const XememIoctlSignal = 0xc008b942
 const XememIoctlList = 0xc018b943
 
 // For co-kernels: attach within addresses that are set aside. They start at `address`, and are
-// `XEMEM_SLACK` longer than `size` if `flags` is 1.
+// `XEMEM_SLACK` longer than `size` if `flags` is 1. With an `address` of 0 the arguments are only checked.
+// The result is the kind of access.
 const XememIoctlAttachWithin = 0xc028b944
 
 // With `CAP_SYS_ADMIN`: put a container in a group. That lasts as long as its cgroup. A process in

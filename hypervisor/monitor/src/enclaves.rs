@@ -11,7 +11,7 @@ use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PE
 use crate::arch::{Hardware, Stage2};
 use crate::cores::{Launch, World};
 use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
-use crate::tables::{Access, NoRoom, PAGE_SIZE, Pool, Tables};
+use crate::tables::{Access, LARGE_PAGE_SIZE, NoRoom, PAGE_SIZE, Pool, Tables};
 
 const SPIS: Range<u64> = 32..1020;
 /// The pages of the pool that sharing never takes.
@@ -101,8 +101,8 @@ impl<H: Hardware> Monitor<H> {
             MONITOR_PROBE => return Ok([MONITOR_MAGIC, ABI_VERSION, 0, 0]),
             MONITOR_CREATE => return Ok([self.create(state, x1, x2)?.into(), 0, 0, 0]),
             MONITOR_GRANT => self.grant(state, x1, x2)?,
-            MONITOR_SHARE => self.share(state, x1, x2)?,
-            MONITOR_UNSHARE => self.unshare(state, x1, x2)?,
+            MONITOR_SHARE => self.share(state, x1, self.page_of_node(x2, x3)?)?,
+            MONITOR_UNSHARE => self.unshare(state, x1, self.page_of_node(x2, x3)?)?,
             MONITOR_START => self.start(state, x1, x2, x3, x4)?,
             MONITOR_RECALL => _ = state.enclaves.find(x1)?.end(Life::Recalled, &state.pool, &self.hardware),
             MONITOR_VIOLATION => {
@@ -157,28 +157,30 @@ impl<H: Hardware> Monitor<H> {
         Ok(())
     }
 
-    fn share(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
-        state.enclaves.find_running(vmid)?;
-        let page = self.memory_of_node(start, PAGE_SIZE)?;
-        let held = state.enclaves.0.iter().flatten().any(|enclave| enclave.tables.holds(&state.pool, start));
-        let (enclave, free) = (state.enclaves.find(vmid)?, state.pool.free_pages());
-        require(!held && !enclave.tables.has_page(&state.pool, start), MONITOR_DENIED)?;
+    /// The page may be another enclave's: Linux can read and write that itself, and decides who else may.
+    fn share(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
+        let (enclave, free) = (state.enclaves.find_running(vmid)?, state.pool.free_pages());
+        require(enclave.tables.is_vacant(&state.pool, &page), MONITOR_DENIED)?;
         // No enclave takes more than it leaves, so a program cannot keep others from starting.
         require(enclave.sharing_tables + KEPT_TABLES < free, MONITOR_NO_ROOM)?;
-        enclave.tables.map(&mut state.pool, page, Access::STAGE2_ALL)?;
+        enclave.tables.map(&mut state.pool, page, Access::STAGE2_SHARED)?;
         enclave.sharing_tables += free - state.pool.free_pages();
         self.hardware.publish_entries();
         Ok(())
     }
 
-    fn unshare(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
-        let page = self.memory_of_node(start, PAGE_SIZE)?;
+    fn unshare(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
         let enclave = state.enclaves.find(vmid)?;
-        require(enclave.tables.has_page(&state.pool, page.start), MONITOR_DENIED)?;
+        require(enclave.tables.shares(&state.pool, &page), MONITOR_DENIED)?;
         let (stage2, free) = (enclave.stage2(), state.pool.free_pages());
         enclave.tables.remove_page(&mut state.pool, page.start, || self.hardware.flush(stage2));
         enclave.sharing_tables -= state.pool.free_pages() - free;
         Ok(())
+    }
+
+    fn page_of_node(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
+        require(large <= 1, MONITOR_INVALID)?;
+        self.memory_of_node(start, if large == 1 { LARGE_PAGE_SIZE } else { PAGE_SIZE })
     }
 
     /// Checks that an aligned range is memory, and none of the monitor's.

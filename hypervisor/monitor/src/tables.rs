@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 pub const PAGE_SIZE: u64 = 4096;
+pub const LARGE_PAGE_SIZE: u64 = 2 << 20;
 /// Four levels reach this far.
 pub const MAX_ADDRESS_BITS: u32 = 48;
 const ENTRIES: usize = 512;
@@ -16,6 +17,8 @@ const MAX_PAGES: usize = 4096;
 const VALID: u64 = 1;
 /// Marks a table above level 3, and a page at level 3.
 const TABLE_OR_PAGE: u64 = 2;
+/// A bit that the hardware leaves to us.
+const SHARED: u64 = 1 << 55;
 const ADDRESS: u64 = (1 << MAX_ADDRESS_BITS) - PAGE_SIZE;
 
 /// The attributes of a leaf entry.
@@ -43,6 +46,8 @@ impl Access {
     pub const EL1_DEVICE: Self = Self(Self::EL1_MEMORY.0 | Self::DEVICE | Self::NEVER_EXECUTE_AT_EL1);
     pub const STAGE2_READ_ONLY: Self = Self(Self::STAGE2_READ);
     pub const STAGE2_ALL: Self = Self(Self::STAGE2_READ | 1 << 7);
+    /// The same, for memory that is another's.
+    pub const STAGE2_SHARED: Self = Self(Self::STAGE2_ALL.0 | SHARED);
 }
 
 #[derive(Debug, PartialEq)]
@@ -107,6 +112,10 @@ fn is_table(entry: u64, level: u32) -> bool {
 /// The bytes that one entry covers.
 fn span(level: u32) -> u64 {
     PAGE_SIZE << (9 * (3 - level))
+}
+
+fn leaf_level(page: &Range<u64>) -> u32 {
+    if page.end - page.start == LARGE_PAGE_SIZE { 2 } else { 3 }
 }
 
 /// The level at which a walk starts. A stage 2 may start at level 0 only on a CPU with 44 address bits
@@ -183,16 +192,21 @@ impl Tables {
         (entry, level)
     }
 
-    /// Whether `address` is mapped as part of something larger than a page.
+    /// Whether `address` is mapped, and not as shared.
     pub fn holds(&self, pool: &Pool, address: u64) -> bool {
-        let (entry, level) = self.walk(pool, address, 3);
-        level < 3 && entry.load(Relaxed) != 0
+        let entry = self.walk(pool, address, 3).0.load(Relaxed);
+        entry != 0 && entry & SHARED == 0
     }
 
-    /// Whether the page at `address` is mapped on its own.
-    pub fn has_page(&self, pool: &Pool, address: u64) -> bool {
-        let (entry, level) = self.walk(pool, address, 3);
-        level == 3 && entry.load(Relaxed) != 0
+    /// Whether a page or a large page has no entry, and no table either.
+    pub fn is_vacant(&self, pool: &Pool, page: &Range<u64>) -> bool {
+        self.walk(pool, page.start, leaf_level(page)).0.load(Relaxed) == 0
+    }
+
+    /// Whether a page or a large page is mapped as shared, by one entry of that size.
+    pub fn shares(&self, pool: &Pool, page: &Range<u64>) -> bool {
+        let (entry, level) = self.walk(pool, page.start, 3);
+        level == leaf_level(page) && entry.load(Relaxed) & SHARED != 0
     }
 
     /// Whether anything is mapped in a range of whole level 2 entries.
@@ -200,18 +214,19 @@ impl Tables {
         range.step_by(span(2) as usize).any(|address| self.walk(pool, address, 2).0.load(Relaxed) != 0)
     }
 
-    /// Unmaps a page that is mapped on its own. Its table goes with the last, once `flush` has made the
-    /// TLBs forget it.
+    /// Unmaps the page or large page at `address`. A table of pages goes with the last, once `flush` has
+    /// made the TLBs forget it.
     pub fn remove_page(&mut self, pool: &mut Pool, address: u64, flush: impl FnOnce()) {
         self.walk(pool, address, 3).0.store(0, Relaxed);
         let (upper, _) = self.walk(pool, address, 2);
-        let table = upper.load(Relaxed) & ADDRESS;
-        let is_empty = pool.table(table, ENTRIES).iter().all(|entry| entry.load(Relaxed) == 0);
-        if is_empty {
+        let emptied = Some(upper.load(Relaxed) & ADDRESS).filter(|&table| {
+            table != 0 && pool.table(table, ENTRIES).iter().all(|entry| entry.load(Relaxed) == 0)
+        });
+        if emptied.is_some() {
             upper.store(0, Relaxed);
         }
         flush();
-        if is_empty {
+        if let Some(table) = emptied {
             pool.release(table, ENTRIES, 3);
         }
     }

@@ -104,6 +104,15 @@
 // Request for a twin: fail with `EPERM` unless its credentials let it inspect the process `args[0]`.
 // Its real ids count if `args[1]` is 1, and otherwise those for files.
 #define SKERRY_UP_MAY_INSPECT 0x1bUL
+// The `args[2]` pages from the address `args[0]` of `process` are the frames from the physical address
+// `args[1]`, which are writable if `args[3]` is 1. Importers may have them as if they were lent.
+// From now on `UP_REVOKE` is ordered only as `UP_PROTECT` is, and also takes pages from importers.
+#define SKERRY_UP_PUBLISH 0x1cUL
+// Request for a twin: do nothing. By the answer, all earlier changes to the mirror have been made.
+#define SKERRY_UP_SETTLE 0x1dUL
+// Request: like `UP_BORROW`, for an XEMEM attachment. The result is the number of `Imported` extents
+// in the page at the physical address `args[2]`. The first has the address, and the others follow it.
+#define SKERRY_UP_IMPORT 0x1eUL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
@@ -114,6 +123,7 @@
 // core takes that one's place if it is busy.
 #define SKERRY_DOWN_REPLY 0x42UL
 // Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+// If `args[2]` is 1 an importer did, and `UP_PUBLISH` for the page comes before the answer.
 #define SKERRY_DOWN_FAULT 0x43UL
 // The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
 #define SKERRY_DOWN_RETURN 0x44UL
@@ -167,6 +177,15 @@ struct skerry_core_part {
 	__u64 size;
 };
 _Static_assert(sizeof(struct skerry_core_part) == 24, "layout");
+
+// Adjacent frames of an attachment.
+struct skerry_imported {
+	__u64 address;
+	__u64 frames;
+	__u64 size;
+	__u64 writable;
+};
+_Static_assert(sizeof(struct skerry_imported) == 32, "layout");
 
 // A `Message` in shared memory. Its reader copies it out before looking at it.
 struct skerry_slot {
@@ -493,9 +512,9 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_MONITOR_DESTROY 0xc6005c06UL
 // From an enclave: raises its doorbell in Linux.
 #define SKERRY_MONITOR_RING 0xc6005c07UL
-// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+// Lets enclave x1 use the page at x2 too, or the large page if x3 is 1. It has no part of that yet.
 #define SKERRY_MONITOR_SHARE 0xc6005c08UL
-// Takes that page back.
+// Takes that back, given the same arguments.
 #define SKERRY_MONITOR_UNSHARE 0xc6005c09UL
 // "SKERRYM" in little-endian order.
 #define SKERRY_MONITOR_MAGIC 0x4d595252454b53UL
@@ -537,7 +556,8 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 // List a `XememSegment` for each segment of the caller's group.
 #define SKERRY_XEMEM_IOCTL_LIST 0xc018b943UL
 // For co-kernels: attach within addresses that are set aside. They start at `address`, and are
-// `XEMEM_SLACK` longer than `size` if `flags` is 1.
+// `XEMEM_SLACK` longer than `size` if `flags` is 1. With an `address` of 0 the arguments are only checked.
+// The result is the kind of access.
 #define SKERRY_XEMEM_IOCTL_ATTACH_WITHIN 0xc028b944UL
 // With `CAP_SYS_ADMIN`: put a container in a group. That lasts as long as its cgroup. A process in
 // no such cgroup shares with those of its own cgroup alone. Fails with `ESRCH` for an unknown

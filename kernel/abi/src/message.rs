@@ -105,6 +105,15 @@ abi! {
         /// Request for a twin: fail with `EPERM` unless its credentials let it inspect the process `args[0]`.
         /// Its real ids count if `args[1]` is 1, and otherwise those for files.
         UP_MAY_INSPECT = 27;
+        /// The `args[2]` pages from the address `args[0]` of `process` are the frames from the physical address
+        /// `args[1]`, which are writable if `args[3]` is 1. Importers may have them as if they were lent.
+        /// From now on `UP_REVOKE` is ordered only as `UP_PROTECT` is, and also takes pages from importers.
+        UP_PUBLISH = 28;
+        /// Request for a twin: do nothing. By the answer, all earlier changes to the mirror have been made.
+        UP_SETTLE = 29;
+        /// Request: like `UP_BORROW`, for an XEMEM attachment. The result is the number of `Imported` extents
+        /// in the page at the physical address `args[2]`. The first has the address, and the others follow it.
+        UP_IMPORT = 30;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;
@@ -116,6 +125,7 @@ abi! {
         /// core takes that one's place if it is busy.
         DOWN_REPLY = 66;
         /// Linux touched the address `args[0]` in the mirror of `process`; it writes if `args[1]` is 1.
+        /// If `args[2]` is 1 an importer did, and `UP_PUBLISH` for the page comes before the answer.
         DOWN_FAULT = 67;
         /// The `args[1]` frames from the physical address `args[0]` are free. No core is interrupted.
         DOWN_RETURN = 68;
@@ -171,6 +181,14 @@ abi! {
         offset: u64,
         address: u64,
         size: u64,
+    }
+
+    /// Adjacent frames of an attachment.
+    struct Imported {
+        address: u64,
+        frames: u64,
+        size: u64,
+        writable: u64,
     }
 
     /// A `Message` in shared memory. Its reader copies it out before looking at it.

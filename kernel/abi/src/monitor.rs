@@ -32,9 +32,9 @@ abi! {
         MONITOR_DESTROY = 0xc600_5c06;
         /// From an enclave: raises its doorbell in Linux.
         MONITOR_RING = 0xc600_5c07;
-        /// Lets enclave x1 use the page at x2 too, which is Linux's and not yet shared with it.
+        /// Lets enclave x1 use the page at x2 too, or the large page if x3 is 1. It has no part of that yet.
         MONITOR_SHARE = 0xc600_5c08;
-        /// Takes that page back.
+        /// Takes that back, given the same arguments.
         MONITOR_UNSHARE = 0xc600_5c09;
 
         /// "SKERRYM" in little-endian order.

@@ -41,7 +41,8 @@ abi! {
         /// List a `XememSegment` for each segment of the caller's group.
         XEMEM_IOCTL_LIST = ioctl::<List>(67);
         /// For co-kernels: attach within addresses that are set aside. They start at `address`, and are
-        /// `XEMEM_SLACK` longer than `size` if `flags` is 1.
+        /// `XEMEM_SLACK` longer than `size` if `flags` is 1. With an `address` of 0 the arguments are only checked.
+        /// The result is the kind of access.
         XEMEM_IOCTL_ATTACH_WITHIN = ioctl::<XpmemAttach>(68);
 
         /// With `CAP_SYS_ADMIN`: put a container in a group. That lasts as long as its cgroup. A process in

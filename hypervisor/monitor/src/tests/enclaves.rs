@@ -70,7 +70,7 @@ fn a_shared_page_is_within_reach_until_it_is_taken_back() {
     assert_eq!(node.call(&[MONITOR_SHARE, vmid, PAGE]), 0);
     assert!(node.store(core, PAGE));
     assert!(node.machine().translate(core.launch.stage2, PAGE + 4096).is_none());
-    for page in [PAGE, BLOCK, OTHER + 4096, RESERVED.start, DISTRIBUTOR] {
+    for page in [PAGE, BLOCK, RESERVED.start, DISTRIBUTOR] {
         assert_eq!(node.call(&[MONITOR_SHARE, vmid, page]), refused(MONITOR_DENIED));
     }
     for (vmid, page) in [(vmid, BLOCK), (other, PAGE)] {
@@ -82,6 +82,35 @@ fn a_shared_page_is_within_reach_until_it_is_taken_back() {
     assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, PAGE]), 0);
     assert!(!node.store(core, PAGE));
     assert_eq!(node.call(&grant), 0);
+}
+
+#[test]
+fn a_large_page_of_another_enclave_is_shared_whole_or_by_pages() {
+    const OTHER: u64 = BLOCK + BLOCK_SIZE;
+    const LARGE: u64 = OTHER + (2 << 20);
+    const NEXT: u64 = LARGE + (2 << 20);
+
+    let node = Node::new();
+    let (vmid, other) = (node.enclave(BLOCK), node.enclave(OTHER));
+    let core = node.start(vmid, CORES[1], BLOCK);
+    assert_eq!(node.call(&[MONITOR_SHARE, vmid, LARGE + 4096, 1]), refused(MONITOR_INVALID));
+    assert_eq!(node.call(&[MONITOR_SHARE, vmid, LARGE, 1]), 0);
+    assert_eq!(node.call(&[MONITOR_SHARE, vmid, NEXT + 4096, 0]), 0);
+    assert!(node.store(core, NEXT - 8) && node.store(core, NEXT + 4096));
+    assert!(node.machine().translate(core.launch.stage2, NEXT).is_none());
+    for [call, vmid, address, large] in [
+        [MONITOR_SHARE, vmid, LARGE + 4096, 0],
+        [MONITOR_SHARE, vmid, NEXT, 1],
+        [MONITOR_UNSHARE, vmid, LARGE, 0],
+        [MONITOR_UNSHARE, vmid, NEXT, 1],
+        [MONITOR_UNSHARE, other, LARGE, 1],
+    ] {
+        assert_eq!(node.call(&[call, vmid, address, large]), refused(MONITOR_DENIED));
+    }
+    assert_eq!(node.call(&[MONITOR_START, vmid, CORES[2], LARGE, 0]), refused(MONITOR_DENIED));
+
+    assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, LARGE, 1]), 0);
+    assert!(!node.store(core, LARGE));
 }
 
 #[test]

@@ -72,6 +72,7 @@ enum Need {
     End,
     Signals,
     Hold,
+    Settle,
     Yield,
     Call,
     Page(u64, Access),
@@ -121,6 +122,7 @@ impl Caller {
                     self.thread.held.store(false, SeqCst);
                     self.stop(0).await;
                 }
+                Need::Settle => Box::pin(self.settle()).await,
                 Need::Yield => sched::yield_now().await,
                 Need::Call => calls::serve(&mut self).await,
                 Need::Page(address, access) => self.serve_fault(address, access).await,
@@ -136,6 +138,8 @@ impl Caller {
                 return if self.process().is_ending() { Need::End } else { Need::Signals };
             } else if self.thread.held.load(SeqCst) {
                 return Need::Hold;
+            } else if self.space.is_unsettled() {
+                return Need::Settle;
             } else if sched::must_yield(&self.thread.placement) {
                 return Need::Yield;
             }

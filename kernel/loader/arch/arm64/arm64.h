@@ -49,6 +49,7 @@ void skerry_gic_send(u64 affinity);
 bool skerry_spi_is_idle(unsigned int spi);
 
 /* partition.c */
+struct arm_smccc_res skerry_monitor_call(u32 function, u64 x1, u64 x2, u64 x3, u64 x4);
 int skerry_monitor_probe(char *error);
 int skerry_partition_enter(const struct skerry_partition *partition, u64 affinity, u32 index);
 

@@ -16,7 +16,7 @@
 #define GRACE_MICROSECONDS (50 * USEC_PER_MSEC)
 #define POLL_MICROSECONDS 200
 
-static struct arm_smccc_res call_monitor(u32 function, u64 x1, u64 x2, u64 x3, u64 x4)
+struct arm_smccc_res skerry_monitor_call(u32 function, u64 x1, u64 x2, u64 x3, u64 x4)
 {
 	struct arm_smccc_res result;
 
@@ -30,7 +30,7 @@ int skerry_monitor_probe(char *error)
 
 	/* Where PSCI is not called with smc, that instruction may be undefined. */
 	if (!skerry_machine.psci_by_hvc)
-		answer = call_monitor(SKERRY_MONITOR_PROBE, 0, 0, 0, 0);
+		answer = skerry_monitor_call(SKERRY_MONITOR_PROBE, 0, 0, 0, 0);
 	skerry_machine.has_monitor = answer.a0 == SKERRY_MONITOR_MAGIC;
 	if (skerry_machine.has_monitor && answer.a1 != SKERRY_MODULE_ABI)
 		return skerry_explain(error, -EPROTO,
@@ -57,14 +57,14 @@ static int confine(struct skerry_partition *partition, char *error)
 	long result;
 	u32 i;
 
-	result = call_monitor(SKERRY_MONITOR_CREATE, partition->control->doorbell,
-			      skerry_machine.distributor_address, 0, 0).a0;
+	result = skerry_monitor_call(SKERRY_MONITOR_CREATE, partition->control->doorbell,
+				     skerry_machine.distributor_address, 0, 0).a0;
 	if (result < 0)
 		return refused(error, "the enclave", result);
 	WRITE_ONCE(partition->id, result);
 	for (i = 0; i < grant->block_count; i++) {
-		result = call_monitor(SKERRY_MONITOR_GRANT, partition->id,
-				      grant->blocks[i]->info.address, 0, 0).a0;
+		result = skerry_monitor_call(SKERRY_MONITOR_GRANT, partition->id,
+					     grant->blocks[i]->info.address, 0, 0).a0;
 		if (result < 0)
 			return refused(error, "the enclave's memory", result);
 	}
@@ -95,7 +95,7 @@ int skerry_partition_enter(const struct skerry_partition *partition, u64 affinit
 	/* A call is not ordered with stores, and the new core must find the control area filled. */
 	dsb(ishst);
 	if (partition->id)
-		result = call_monitor(SKERRY_MONITOR_START, partition->id, affinity, entry, index).a0;
+		result = skerry_monitor_call(SKERRY_MONITOR_START, partition->id, affinity, entry, index).a0;
 	else
 		result = skerry_psci(PSCI_0_2_FN64_CPU_ON, affinity, entry, index);
 	if (result)
@@ -112,7 +112,7 @@ bool skerry_arch_partition_violated(const struct skerry_partition *partition, ch
 
 	if (!id)
 		return false;
-	report = call_monitor(SKERRY_MONITOR_VIOLATION, id, 0, 0, 0);
+	report = skerry_monitor_call(SKERRY_MONITOR_VIOLATION, id, 0, 0, 0);
 	if (report.a0 != 1)
 		return false;
 
@@ -162,44 +162,9 @@ void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 co
 	if (!read_poll_timeout(wake_cores, on, !on, POLL_MICROSECONDS, GRACE_MICROSECONDS, false,
 			       partition, cores) || !partition->id)
 		return;
-	call_monitor(SKERRY_MONITOR_RECALL, partition->id, 0, 0, 0);
+	skerry_monitor_call(SKERRY_MONITOR_RECALL, partition->id, 0, 0, 0);
 	/* A core that sleeps fetches no instruction, so it would not fault. */
 	wake_cores(partition, cores);
-}
-
-/* The array's lock also keeps the VMID from being given up meanwhile. */
-int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page)
-{
-	struct xarray *pages = &partition->shared_pages;
-	unsigned long count;
-	int status;
-
-	guard(spinlock)(&pages->xa_lock);
-	if (!partition->id)
-		return 0;
-	count = xa_to_value(xa_load(pages, PHYS_PFN(page)));
-	status = xa_err(__xa_store(pages, PHYS_PFN(page), xa_mk_value(count + 1), GFP_ATOMIC));
-	if (status || count)
-		return status;
-	status = call_monitor(SKERRY_MONITOR_SHARE, partition->id, page, 0, 0).a0;
-	if (!status)
-		return 0;
-	__xa_erase(pages, PHYS_PFN(page));
-	return status == -(int)SKERRY_MONITOR_NO_ROOM ? -ENOSPC : -EFAULT;
-}
-
-void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page)
-{
-	struct xarray *pages = &partition->shared_pages;
-	unsigned long count;
-
-	guard(spinlock)(&pages->xa_lock);
-	if (!partition->id)
-		return;
-	count = xa_to_value(xa_load(pages, PHYS_PFN(page)));
-	__xa_store(pages, PHYS_PFN(page), count > 1 ? xa_mk_value(count - 1) : NULL, GFP_ATOMIC);
-	if (count == 1)
-		call_monitor(SKERRY_MONITOR_UNSHARE, partition->id, page, 0, 0);
 }
 
 /* The monitor refuses while a lost core is inside, and so keeps that core from all memory. */
@@ -207,9 +172,10 @@ void skerry_arch_partition_destroy(struct skerry_partition *partition)
 {
 	u64 id = partition->id;
 
-	scoped_guard(spinlock, &partition->shared_pages.xa_lock)
+	scoped_guard(spinlock, &partition->sharing_lock)
 		WRITE_ONCE(partition->id, 0);
 	xa_destroy(&partition->shared_pages);
-	if (id && call_monitor(SKERRY_MONITOR_DESTROY, id, 0, 0, 0).a0)
+	xa_destroy(&partition->shared_large_pages);
+	if (id && skerry_monitor_call(SKERRY_MONITOR_DESTROY, id, 0, 0, 0).a0)
 		pr_err("the monitor keeps VMID %llu, which still has a core\n", id);
 }

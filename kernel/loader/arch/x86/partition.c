@@ -17,12 +17,12 @@ void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 co
 {
 }
 
-int skerry_arch_page_share(struct skerry_partition *partition, phys_addr_t page)
+int skerry_arch_share(struct skerry_partition *partition, phys_addr_t start, u64 size)
 {
 	return 0;
 }
 
-void skerry_arch_page_unshare(struct skerry_partition *partition, phys_addr_t page)
+void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, u64 size)
 {
 }
 

@@ -161,7 +161,7 @@ pub async fn remap(caller: &Caller, [address, old_length, length, flags, target,
 
     let region = caller.space.lock().region_holding(&(address..old.end.min(address + length)))?;
     if region.is_borrowed() && (must_move || address + length > old.end) {
-        require(!keeps_old && region.in_proxy(old.clone()) == old, EINVAL)?;
+        require(!keeps_old && region.in_proxy(old.clone()) == old && !region.is_attachment(), EINVAL)?;
         return Box::pin(shared::remap(caller, old, region, length, has(MREMAP_MAYMOVE).then_some(place)))
             .await;
     }

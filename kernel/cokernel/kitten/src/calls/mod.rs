@@ -18,6 +18,7 @@ mod table;
 mod threads;
 mod time;
 mod usage;
+mod xemem;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
@@ -221,6 +222,8 @@ async fn local(caller: &mut Caller, call: Local, args: Args) -> Result {
         getdents64 => Box::pin(procfs::list_directory(caller, args)).await,
         // The descriptor is gone even if the call was interrupted, so it must not be repeated.
         close => caller.delegate(args, EINTR).await,
+        ioctl if xemem::is_concerned(b) => Box::pin(xemem::control(caller, args)).await,
+        ioctl => caller.delegate(args, RESTART).await,
         ppoll => files::wait_under_mask(caller, args, 3).await,
         epoll_pwait | epoll_pwait2 => files::wait_under_mask(caller, args, 4).await,
         pselect6 => Box::pin(files::select_under_mask(caller, args)).await,

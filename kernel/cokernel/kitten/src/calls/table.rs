@@ -65,13 +65,13 @@ table! {
         getitimer setitimer timer_create timer_settime timer_gettime;
 
     assisted:
-        open openat getdents64 close personality uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
+        open openat getdents64 close ioctl personality uname sysinfo prctl getrlimit setrlimit prlimit64 kill rt_sigqueueinfo
         ppoll pselect6 epoll_pwait epoll_pwait2 io_uring_enter signalfd signalfd4
         fork vfork execve execveat wait4 waitid getppid shmat process_vm_readv process_vm_writev;
 
     Delegated =>
         read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee
-        vmsplice copy_file_range creat openat2 close_range dup dup2 dup3 pipe pipe2 fcntl flock ioctl
+        vmsplice copy_file_range creat openat2 close_range dup dup2 dup3 pipe pipe2 fcntl flock
         fsync fdatasync sync syncfs sync_file_range fallocate fadvise64 readahead cachestat truncate ftruncate
         stat fstat lstat newfstatat statx statfs fstatfs ustat sysfs access faccessat faccessat2
         getdents getcwd chdir fchdir chroot umask mkdir mkdirat rmdir mknod mknodat

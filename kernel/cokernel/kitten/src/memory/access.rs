@@ -30,7 +30,7 @@ impl AddressSpace {
             while done < buffer.len() {
                 let next = address.wrapping_add(done as u64);
                 let leaf = space.page(next, Access::READ)?;
-                let length = (buffer.len() - done).min((leaf.range().end - next) as usize);
+                let length = (buffer.len() - done).min(leaf.reach(next - leaf.address));
                 leaf.read(next - leaf.address, &mut buffer[done..done + length]);
                 done += length;
             }
@@ -45,7 +45,7 @@ impl AddressSpace {
             while done < bytes.len() {
                 let next = address.wrapping_add(done as u64);
                 let leaf = space.page(next, Access::WRITE)?;
-                let length = (bytes.len() - done).min((leaf.range().end - next) as usize);
+                let length = (bytes.len() - done).min(leaf.reach(next - leaf.address));
                 leaf.write(next - leaf.address, &bytes[done..done + length]);
                 done += length;
             }

@@ -1,14 +1,16 @@
-//! Pages of shared mappings, which are Linux's own. We borrow each at its first touch, and Linux withdraws
-//! it before it writes the page back, truncates the file or moves the page.
+//! Pages of shared files and of XEMEM attachments, which are not ours. We borrow each at its first touch.
+//! Linux withdraws it before it writes the page back or moves it, or when its exporter unmaps it.
 
+use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use skerry_abi::USER_END;
-use skerry_abi::message::{Message, UP_BORROW};
-use skerry_machine::memory::Frames;
+use skerry_abi::message::{Imported, Message, UP_BORROW, UP_IMPORT};
+use skerry_machine::memory::{Contents, Frames, LARGE_PAGE_SIZE};
+use zerocopy::IntoBytes;
 
-use super::{Access, AddressSpace, Fault, PAGE_SIZE, Space, overlap};
+use super::{Access, AddressSpace, Fault, PAGE_SIZE, Space, overlap, window};
 use crate::{host, process};
 
 impl Space {
@@ -20,29 +22,64 @@ impl Space {
             .filter(|part| !part.is_empty())
             .collect()
     }
+
+    /// Maps those of the frames that lie in `bounds`, around the pages that are there.
+    fn map_borrowed(&mut self, extent: Imported, bounds: &Range<u64>, access: Access) -> Result<(), Fault> {
+        let access = if extent.writable == 1 { access } else { access - Access::WRITE };
+        let mut rest = overlap(&(extent.address..extent.address + extent.size), bounds);
+        while !rest.is_empty() {
+            let part = window(rest.start, LARGE_PAGE_SIZE, &rest);
+            let frames =
+                Frames::borrowed(extent.frames + (part.start - extent.address), part.end - part.start);
+            self.table.map(part.start, &frames, access)?;
+            rest.start = part.end;
+        }
+        Ok(())
+    }
+}
+
+async fn borrow_page(process: u32, page: u64, in_proxy: u64, writes: bool) -> Result<Vec<Imported>, Fault> {
+    let request = Message { process, ..host::message(UP_BORROW, [in_proxy, writes.into()]) };
+    let [frames, writable, ..] = host::request(request).await.or(Err(Fault::NoContents))?;
+    Ok(vec![Imported { address: page, frames, size: PAGE_SIZE, writable }])
+}
+
+async fn import(process: u32, page: u64, writes: bool) -> Result<Vec<Imported>, Fault> {
+    let list = Frames::allocate(1, Contents::Any)?;
+    let request = Message { process, ..host::message(UP_IMPORT, [page, writes.into(), list.start().0]) };
+    let [count, ..] = host::request(request).await.or(Err(Fault::NoContents))?;
+    let read = |index| {
+        let mut words = [0_u64; 4];
+        list.read(index * size_of::<Imported>() as u64, words.as_mut_bytes());
+        let [address, frames, size, writable] = words;
+        Imported { address, frames, size, writable }
+    };
+    Ok((0..count).map(read).collect())
 }
 
 impl AddressSpace {
     pub(super) async fn borrow(&self, page: u64, wanted: Access) -> Result<(), Fault> {
-        let (process, address, withdrawals) = {
+        let (process, asked, withdrawals) = {
             let space = self.lock();
-            let address =
-                space.borrowed_parts(&(page..page + PAGE_SIZE)).first().map_or(page, |part| part.start);
-            (*space.processes().first().ok_or(Fault::NoContents)?, address, space.withdrawals)
+            let region = space.regions.find(page).filter(|(_, region)| region.is_borrowed());
+            let Some((_, region)) = region else { return Ok(()) };
+            (*space.processes().first().ok_or(Fault::NoContents)?, region.clone(), space.withdrawals)
         };
-        let request =
-            Message { process, ..host::message(UP_BORROW, [address, wanted.contains(Access::WRITE).into()]) };
-        let [frame, writable, ..] = host::request(request).await.or(Err(Fault::NoContents))?;
+        let writes = wanted.contains(Access::WRITE);
+        let extents = if asked.is_attachment() {
+            import(process, page, writes).await
+        } else {
+            borrow_page(process, page, asked.in_proxy(page..page).start, writes).await
+        };
         let mut space = self.lock();
-        let region = space.regions.find(page).filter(|(_, region)| region.is_borrowed());
-        // If Linux has withdrawn anything meanwhile, that may have been this page. Our caller asks again.
-        if let Some(access) =
-            region.filter(|_| space.withdrawals == withdrawals).map(|(_, region)| region.effective_access())
-        {
-            let withheld = if writable == 1 { Access::empty() } else { Access::WRITE };
-            space.table.replace(page, Frames::borrowed(frame), access - withheld)?;
-        }
-        Ok(())
+        // After a change meanwhile, here or in Linux, the answer may be about something else. Our caller asks again.
+        let unchanged = space.regions.find(page).filter(|(_, region)| **region == asked);
+        let Some((bounds, _)) = unchanged.filter(|_| space.withdrawals == withdrawals) else { return Ok(()) };
+        let extents = extents?;
+        space.table.unmap(page..page + PAGE_SIZE, |leaf| !leaf.access.contains(wanted));
+        extents
+            .into_iter()
+            .try_for_each(|extent| space.map_borrowed(extent, &bounds, asked.effective_access()))
     }
 }
 

@@ -16,12 +16,14 @@ impl Space {
     #[inline]
     pub fn page(&mut self, address: u64, wanted: Access) -> Result<Leaf<'_>, Fault> {
         if !self.table.leaf(address).is_some_and(|leaf| leaf.access.contains(wanted)) {
-            self.resolve(address, wanted)?;
+            let mapped = self.resolve(address, wanted)?;
+            self.publish_exported(mapped);
         }
         self.table.leaf(address).ok_or(Fault::Unmapped)
     }
 
-    fn resolve(&mut self, address: u64, wanted: Access) -> Result<(), Fault> {
+    /// Returns the addresses at which it may have mapped something.
+    fn resolve(&mut self, address: u64, wanted: Access) -> Result<Range<u64>, Fault> {
         if self.regions.find(address).is_none() {
             self.grow_stack(address).ok_or(Fault::Unmapped)?;
         }
@@ -34,12 +36,14 @@ impl Space {
             return Err(Fault::NotBorrowed(page, wanted));
         }
         if self.table.leaf(page).is_some() {
-            return self.make_writable(page, &region);
+            self.make_writable(page, &region)?;
+            return Ok(self.table.leaf(page).ok_or(Fault::Unmapped)?.range());
         }
         match &region.backing {
             None => self.fill_anonymous(page, &range, &region),
             Some(backing) if wanted.contains(Access::WRITE) && !backing.shared => {
-                self.map_copy(page, &cached(backing, page, page + PAGE_SIZE)?, region.effective_access())
+                self.map_copy(page, &cached(backing, page, page + PAGE_SIZE)?, region.effective_access())?;
+                Ok(page..page + PAGE_SIZE)
             }
             Some(backing) => self.fill_from_object(page, &range, &region, backing),
         }
@@ -55,7 +59,12 @@ impl Space {
         Some(())
     }
 
-    fn fill_anonymous(&mut self, page: u64, range: &Range<u64>, region: &Region) -> Result<(), Fault> {
+    fn fill_anonymous(
+        &mut self,
+        page: u64,
+        range: &Range<u64>,
+        region: &Region,
+    ) -> Result<Range<u64>, Fault> {
         let usage = memory::usage();
         // Near the end of the grant, mapping ahead would only have to be undone.
         let plentiful = usage.available > usage.total / 32;
@@ -67,11 +76,14 @@ impl Space {
             && self.table.has_room_for_large_page(page)
             && let Ok(frames) = Frames::allocate_large(Contents::Zero)
         {
-            return Ok(self.table.map(large.start, &frames, region.effective_access())?);
+            self.table.map(large.start, &frames, region.effective_access())?;
+            return Ok(large);
         }
         let wanted = window(page, if plentiful { ANONYMOUS_WINDOW } else { PAGE_SIZE }, range);
         let frames = Frames::allocate(((wanted.end - wanted.start) / PAGE_SIZE) as usize, Contents::Zero)?;
-        Ok(self.table.map(page.min(wanted.end - frames.size()), &frames, region.effective_access())?)
+        let start = page.min(wanted.end - frames.size());
+        self.table.map(start, &frames, region.effective_access())?;
+        Ok(start..start + frames.size())
     }
 
     /// Maps `page`, and those of its neighbours that the object has at hand.
@@ -81,17 +93,18 @@ impl Space {
         range: &Range<u64>,
         region: &Region,
         backing: &Backing,
-    ) -> Result<(), Fault> {
+    ) -> Result<Range<u64>, Fault> {
         let access = region.effective_access() - if backing.shared { Access::empty() } else { Access::WRITE };
         self.table.map(page, &cached(backing, page, page + PAGE_SIZE)?, access)?;
-        let Range { start: mut next, end } = window(page, MAX_RUN as u64 * PAGE_SIZE, range);
+        let Range { start, end } = window(page, MAX_RUN as u64 * PAGE_SIZE, range);
+        let mut next = start;
         while next < end {
             next += match backing.object.cached(backing.page(next), backing.page(end)) {
                 Some(frames) => self.table.map(next, &frames, access).map(|()| frames.size())?,
                 None => PAGE_SIZE,
             };
         }
-        Ok(())
+        Ok(start..end)
     }
 
     /// Serves a write to a page that is mapped, but not yet for writing.

@@ -35,7 +35,8 @@ impl AddressSpace {
         })
     }
 
-    async fn end_loans(&self) {
+    /// Takes back from Linux the private pages that it does not really use.
+    pub(super) async fn end_loans(&self) {
         let mut next = 0;
         loop {
             let (questions, loans) = {

@@ -122,6 +122,7 @@ impl Space {
             };
             self.table.protect(overlap(&around, &range), access);
         }
+        self.publish_exported(range);
         Ok(())
     }
 
@@ -156,7 +157,9 @@ impl Space {
             let batch: Vec<_> =
                 leaves.map(|leaf| (leaf.address, leaf.share_range(&old), leaf.access)).collect();
             if batch.is_empty() {
-                return self.discard(old).map(|()| start);
+                self.discard(old)?;
+                self.publish_exported(start..start + length);
+                return Ok(start);
             }
             for (address, frames, access) in batch {
                 next = address + frames.size();

@@ -13,7 +13,7 @@ use skerry_abi::{USER_END, USER_START};
 use skerry_machine::memory::LARGE_PAGE_SIZE;
 
 use super::regions::Regions;
-use super::{Access, Fault, PAGE_SIZE, Space, page_down};
+use super::{Access, Fault, PAGE_SIZE, Space, page_down, window};
 use crate::{host, process};
 
 /// What one fault lends, unless it continues the last one. Lent frames are slow to free.
@@ -104,6 +104,7 @@ impl Space {
             }
             mirror.cuts = mirror.cuts.saturating_add(2);
         }
+        self.note_withdrawal(&range);
     }
 
     /// Takes this space from the proxy of `process`, and leaves its mirror empty and writable.
@@ -130,6 +131,7 @@ impl Space {
             self.mirrors
                 .iter()
                 .for_each(|mirror| mirror.tell(UP_REVOKE, [range.start.max(USER_START), range.end]));
+            self.note_withdrawal(&range);
         }
     }
 
@@ -174,6 +176,9 @@ impl Space {
             return Err(Fault::Denied);
         }
         self.page(page, access)?;
+        if fault.args[2] == 1 {
+            self.publish(fault.process, window(page, LARGE_PAGE_SIZE, &(0..USER_END)));
+        }
 
         let (region, _) = self.regions.find(page).ok_or(Fault::Unmapped)?;
         let most = if self.mirrors[index].last_loan_end == page { LARGE_PAGE_SIZE } else { FIRST_LOAN };

@@ -8,6 +8,9 @@
 mod access;
 mod borrowed;
 mod census;
+mod export;
+#[cfg(test)]
+mod export_tests;
 mod fault;
 mod fork;
 mod mapping;
@@ -21,6 +24,7 @@ mod tests;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::AtomicU64;
 
 pub use access::Scratch;
 pub use borrowed::serve_withdrawal;
@@ -88,6 +92,9 @@ pub struct Space {
     pub fills_new_mappings: bool,
     /// Another process has been started in it, as by `vfork`.
     pub has_been_shared: bool,
+    pub exports: export::Exports,
+    /// Names the last change to exported memory, until importers are known to have followed. Otherwise 0.
+    unsettled: Arc<AtomicU64>,
     mirrors: Vec<mirror::Mirror>,
     /// Counts the loans to Linux and the withdrawals by it, for work that drops the lock meanwhile.
     loans: u64,
@@ -97,6 +104,7 @@ pub struct Space {
 
 pub struct AddressSpace {
     pub translation: Arc<Translation>,
+    unsettled: Arc<AtomicU64>,
     space: SpinLock<Space>,
 }
 
@@ -118,12 +126,15 @@ impl AddressSpace {
             locks_new_mappings: false,
             fills_new_mappings: false,
             has_been_shared: false,
+            exports: export::Exports::default(),
+            unsettled: Arc::default(),
             mirrors: Vec::new(),
             loans: 0,
             withdrawals: 0,
             peak_resident_bytes: 0,
         };
-        Ok(Arc::new(Self { translation: space.table.translation().clone(), space: SpinLock::new(space) }))
+        let (translation, unsettled) = (space.table.translation().clone(), space.unsettled.clone());
+        Ok(Arc::new(Self { translation, unsettled, space: SpinLock::new(space) }))
     }
 
     #[inline]

@@ -43,6 +43,13 @@ pub async fn relieve(space: &AddressSpace) -> Result<(), Fault> {
     if !is_relieved() {
         drop_what_can_return();
     }
+    // Pages that were mapped ahead in an export are lent, though nobody may ever import them.
+    for exporter in process::all().iter().map(|process| process.space()) {
+        if !is_relieved() && exporter.has_exports() {
+            exporter.end_loans().await;
+            exporter.lock().drop_zero_pages();
+        }
+    }
     for _ in 0..PATIENCE_MILLISECONDS {
         if is_relieved() {
             return Ok(());

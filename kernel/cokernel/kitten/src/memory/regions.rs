@@ -23,6 +23,8 @@ pub enum Role {
     Vdso,
     /// An attachment of System V memory.
     Segment,
+    /// An XEMEM attachment, made with this access id.
+    Attachment(u64),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,9 +120,13 @@ impl Region {
         self.backing.as_ref().is_some_and(|backing| backing.shared)
     }
 
-    /// Whether the proxy has the real mapping, and its pages are Linux's.
+    /// Whether the proxy has the real mapping, and its pages are not the enclave's own.
     pub fn is_borrowed(&self) -> bool {
         self.backing.as_ref().is_some_and(|backing| backing.object.source == Source::Linux)
+    }
+
+    pub fn is_attachment(&self) -> bool {
+        matches!(self.role, Role::Attachment(_))
     }
 
     /// Where the proxy has the addresses `range` of a borrowed region.

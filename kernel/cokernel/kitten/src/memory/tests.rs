@@ -9,11 +9,11 @@ use crate::caller::Caller;
 use crate::host;
 use crate::testing::{Linux, machine};
 
-const BASE: u64 = 1 << 30;
-const READ_WRITE: u64 = (PROT_READ | PROT_WRITE) as u64;
+pub const BASE: u64 = 1 << 30;
+pub const READ_WRITE: u64 = (PROT_READ | PROT_WRITE) as u64;
 const FIXED: u64 = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED) as u64;
 
-fn map(linux: &mut Linux, caller: &mut Caller, address: u64, length: u64, protection: u64) {
+pub fn map(linux: &mut Linux, caller: &mut Caller, address: u64, length: u64, protection: u64) {
     assert_eq!(linux.call(caller, "mmap", &[address, length, protection, FIXED]), address as i64);
 }
 

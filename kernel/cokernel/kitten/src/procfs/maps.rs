@@ -71,7 +71,7 @@ fn line(range: Range<u64>, region: &Region, file: &FileName) -> String {
     let start =
         format!("{:08x}-{:08x} {mode}{sharing} {offset:08x} {} ", range.start, range.end, file.identity);
     let name = match region.role {
-        Role::Plain | Role::Segment => &file.path,
+        Role::Plain | Role::Segment | Role::Attachment(_) => &file.path,
         Role::Heap => "[heap]",
         Role::Stack => "[stack]",
         Role::Vdso if region.access.contains(Access::EXECUTE) => "[vdso]",

@@ -87,7 +87,7 @@ pub enum Contents {
 pub struct Frames {
     start: Physical,
     pages: usize,
-    /// It is one page of Linux's, which the module keeps for us. It has no counter.
+    /// They are someone else's, and the module keeps them for us. They have no counters.
     borrowed: bool,
 }
 
@@ -146,9 +146,13 @@ impl Frames {
         Self { start, pages: 1, borrowed: false }
     }
 
-    /// The page that answered an `UP_BORROW`. The caller unmaps it before it answers a withdrawal.
-    pub fn borrowed(address: u64) -> Self {
-        Self { start: Physical(address & !(PAGE_SIZE - 1)), pages: 1, borrowed: true }
+    /// Frames that Linux has lent. The caller unmaps them before it answers a withdrawal.
+    pub fn borrowed(address: u64, size: u64) -> Self {
+        Self {
+            start: Physical(address & !(PAGE_SIZE - 1)),
+            pages: (size / PAGE_SIZE) as usize,
+            borrowed: true,
+        }
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -227,6 +231,12 @@ impl Frames {
         }
     }
 
+    /// How many bytes from `offset` on one access can reach.
+    #[inline]
+    pub fn reach(&self, offset: u64) -> usize {
+        (if self.borrowed { PAGE_SIZE - offset % PAGE_SIZE } else { self.size() - offset }) as usize
+    }
+
     #[inline]
     pub fn read(&self, offset: u64, buffer: &mut [u8]) {
         // SAFETY: `bytes` checks the bounds, and no Rust reference points into a program's frames.
@@ -268,9 +278,12 @@ impl Frames {
 
     #[inline]
     pub(crate) fn bytes(&self, offset: u64, length: usize) -> *mut u8 {
-        assert!(offset <= self.size() && length as u64 <= self.size() - offset);
+        assert!(
+            offset <= self.size() && length <= self.reach(offset) && length as u64 <= self.size() - offset
+        );
         if self.borrowed {
-            super::window(self.start).wrapping_add(offset as usize)
+            super::window(self.start + (offset - offset % PAGE_SIZE))
+                .wrapping_add((offset % PAGE_SIZE) as usize)
         } else {
             (self.start + offset).pointer()
         }

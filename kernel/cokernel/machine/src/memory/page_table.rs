@@ -100,7 +100,7 @@ impl PageTable {
             return Err(address + span(level));
         }
         let frames = if value & entry::BORROWED != 0 {
-            Frames::borrowed(entry::target(value).0)
+            Frames::borrowed(entry::target(value).0, span(level))
         } else {
             // SAFETY: the entry holds these references, and outlives the leaf, which never drops them.
             unsafe { Frames::from_raw(entry::target(value), (span(level) / PAGE_SIZE) as usize) }
@@ -158,7 +158,7 @@ impl PageTable {
         let Some(leaf) = self.leaf(address).filter(|leaf| leaf.level > 0) else { return Ok(()) };
         let table = self.translation.new_table(0)?;
         for (page, slot) in (0..).zip(table.entries()) {
-            slot.store(entry::user(leaf.start() + page * PAGE_SIZE, leaf.access, 0), Relaxed);
+            slot.store(entry::user(leaf.start() + page * PAGE_SIZE, leaf.access, 0) | mark(&leaf), Relaxed);
         }
         // No TLB may hold both sizes at once. Threads that fault meanwhile wait for our caller's lock.
         leaf.slot.store(0, Relaxed);

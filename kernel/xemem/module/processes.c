@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The processes that have the device open.
+ *
+ * A forked child can keep a descriptor open for ever, so what a process has also ends with its
+ * address space.
+ */
+
+#include <linux/pid.h>
+
+#include "xemem.h"
+
+static struct xemem_process *process_of(struct mmu_notifier *notifier)
+{
+	return container_of(notifier, struct xemem_process, notifier);
+}
+
+static void give_up_everything(struct xemem_process *process)
+{
+	while (!list_empty(&process->segments))
+		xemem_segment_end(list_first_entry(&process->segments, struct xemem_segment, of_owner));
+	while (!list_empty(&process->accesses))
+		xemem_access_end(list_first_entry(&process->accesses, struct xemem_access, of_holder));
+}
+
+static void address_space_gone(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	guard(mutex)(&xemem_mutex);
+	give_up_everything(process_of(notifier));
+}
+
+static struct mmu_notifier *new_process(struct mm_struct *mm)
+{
+	struct xemem_process *process = kzalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
+
+	if (!process)
+		return ERR_PTR(-ENOMEM);
+	INIT_LIST_HEAD(&process->segments);
+	INIT_LIST_HEAD(&process->accesses);
+	return &process->notifier;
+}
+
+static void free_process(struct mmu_notifier *notifier)
+{
+	kfree(process_of(notifier));
+}
+
+static const struct mmu_notifier_ops notifier_operations = {
+	.release = address_space_gone,
+	.alloc_notifier = new_process,
+	.free_notifier = free_process,
+};
+
+struct xemem_process *xemem_process_open(void)
+{
+	struct mmu_notifier *notifier;
+	struct xemem_process *process;
+	u64 enclave;
+
+	if (!current->mm)
+		return ERR_PTR(-EINVAL);
+	enclave = skerry_current_enclave();
+	notifier = mmu_notifier_get(&notifier_operations, current->mm);
+	if (IS_ERR(notifier))
+		return ERR_CAST(notifier);
+	process = process_of(notifier);
+	scoped_guard(mutex, &xemem_mutex) {
+		if (!process->opens) {
+			process->container = xemem_container_enter();
+			process->pid = task_tgid_nr(current);
+			process->enclave = enclave;
+		}
+		if (process->container) {
+			process->opens++;
+			return process;
+		}
+	}
+	mmu_notifier_put(notifier);
+	return ERR_PTR(-ENOMEM);
+}
+
+void xemem_process_close(struct xemem_process *process)
+{
+	scoped_guard(mutex, &xemem_mutex) {
+		if (--process->opens)
+			break;
+		give_up_everything(process);
+		xemem_container_leave(process->container);
+		process->container = NULL;
+	}
+	mmu_notifier_put(&process->notifier);
+}
