@@ -67,19 +67,19 @@ fn a_shared_page_is_within_reach_until_it_is_taken_back() {
     let node = Node::new();
     let (vmid, other) = (node.enclave(BLOCK), node.enclave(OTHER));
     let core = node.start(vmid, CORES[1], BLOCK);
-    assert_eq!(node.call(&[MONITOR_SHARE, vmid, PAGE]), 0);
+    assert_eq!(node.call(&[MONITOR_SHARE, vmid, PAGE, 0]), 0);
     assert!(node.store(core, PAGE));
     assert!(node.machine().translate(core.launch.stage2, PAGE + 4096).is_none());
     for page in [PAGE, BLOCK, RESERVED.start, DISTRIBUTOR] {
-        assert_eq!(node.call(&[MONITOR_SHARE, vmid, page]), refused(MONITOR_DENIED));
+        assert_eq!(node.call(&[MONITOR_SHARE, vmid, page, 0]), refused(MONITOR_DENIED));
     }
     for (vmid, page) in [(vmid, BLOCK), (other, PAGE)] {
-        assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, page]), refused(MONITOR_DENIED));
+        assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, page, 0]), refused(MONITOR_DENIED));
     }
     let grant = [MONITOR_GRANT, other, BLOCK + 2 * BLOCK_SIZE];
     assert_eq!(node.call(&grant), refused(MONITOR_DENIED));
 
-    assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, PAGE]), 0);
+    assert_eq!(node.call(&[MONITOR_UNSHARE, vmid, PAGE, 0]), 0);
     assert!(!node.store(core, PAGE));
     assert_eq!(node.call(&grant), 0);
 }
@@ -117,7 +117,7 @@ fn a_large_page_of_another_enclave_is_shared_whole_or_by_pages() {
 fn one_enclave_cannot_take_all_tables_for_shared_pages() {
     let node = Node::new();
     let greedy = node.enclave(BLOCK);
-    let share = |vmid, region: u64| node.call(&[MONITOR_SHARE, vmid, (40 << 30) + (region << 21)]);
+    let share = |vmid, region: u64| node.call(&[MONITOR_SHARE, vmid, (40 << 30) + (region << 21), 0]);
     let last = (0..).find(|region| share(greedy, *region) != 0).unwrap();
     assert_eq!(share(greedy, last), refused(MONITOR_NO_ROOM));
     assert_eq!(share(node.enclave(BLOCK + BLOCK_SIZE), last), 0);
