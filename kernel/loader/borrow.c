@@ -229,36 +229,82 @@ void skerry_borrow_invalidate_end(struct mmu_notifier *notifier,
 		end_invalidation(container_of(notifier, struct skerry_process, notifier));
 }
 
+/* The address space is held for one attempt only, so that a proxy that has been killed can end. */
+static int lend_once(struct skerry_process *process, struct skerry_request *request)
+{
+	struct mem_cgroup *memcg, *previous;
+	int status;
+
+	if (!mmget_not_zero(process->mm))
+		return -ESRCH;
+	memcg = get_mem_cgroup_from_mm(process->mm);
+	previous = set_active_memcg(memcg);
+	status = lend(process, request);
+	set_active_memcg(previous);
+	mem_cgroup_put(memcg);
+	mmput(process->mm);
+	return status;
+}
+
 static int lend_patiently(struct skerry_process *process, struct skerry_request *request)
 {
 	int attempts, status;
 
 	/* The first attempt often fails by the invalidation that its own fault causes. */
-	for (attempts = 1; (status = lend(process, request)) == -EAGAIN; attempts++)
+	for (attempts = 1; (status = lend_once(process, request)) == -EAGAIN; attempts++)
 		if (attempts > 2)
 			schedule_timeout_idle(1);
 	return status;
 }
 
+/* The next process from *@id on, with a reference to its file. */
+static struct skerry_process *next_process(struct skerry_enclave *enclave, unsigned long *id)
+{
+	struct skerry_process *process;
+
+	guard(spinlock_irq)(&enclave->lock);
+	process = xa_find(&enclave->processes, id, ULONG_MAX, XA_PRESENT);
+	if (process)
+		get_file(process->file);
+	return process;
+}
+
+static void withdraw_from_all(struct skerry_enclave *enclave)
+{
+	struct skerry_process *process;
+	unsigned long id;
+
+	for (id = 0; (process = next_process(enclave, &id)); id++) {
+		begin_invalidation(process, 0, TASK_SIZE_MAX, false);
+		end_invalidation(process);
+		fput(process->file);
+	}
+}
+
+/* The revocations of a process that exports are queued, and the count must follow them. */
+static void count_pinned(struct skerry_process *process, struct skerry_request *request)
+{
+	u64 pinned;
+
+	flush_delayed_work(&process->protect.work);
+	pinned = skerry_count_pinned(request->message.args[0], request->message.args[1]);
+	guard(spinlock_irq)(&process->enclave->lock);
+	skerry_reply_locked(process->enclave, request, pinned, 0, 0);
+}
+
 void skerry_borrow_serve(struct skerry_enclave *enclave, struct skerry_request *request)
 {
 	struct skerry_process *process = request->process;
-	struct mem_cgroup *memcg, *previous;
-	int status = -ESRCH;
+	int status = 0;
 
-	if (mmget_not_zero(process->mm)) {
-		memcg = get_mem_cgroup_from_mm(process->mm);
-		previous = set_active_memcg(memcg);
+	if (request->message.kind == SKERRY_UP_COUNT_PINNED)
+		count_pinned(process, request);
+	else
 		status = lend_patiently(process, request);
-		if (status == -ENOSPC) {
-			/* The hardware can track no more of them, so the process starts afresh. */
-			begin_invalidation(process, 0, TASK_SIZE_MAX, false);
-			end_invalidation(process);
-			status = lend_patiently(process, request);
-		}
-		set_active_memcg(previous);
-		mem_cgroup_put(memcg);
-		mmput(process->mm);
+	if (status == -ENOSPC) {
+		/* The hardware can track no more loans, so the enclave starts afresh. */
+		withdraw_from_all(enclave);
+		status = lend_patiently(process, request);
 	}
 	if (status) {
 		guard(spinlock_irq)(&enclave->lock);

@@ -78,12 +78,13 @@ static void widen(struct skerry_extent *extent, struct vm_area_struct *vma, unsi
 	extent->node.last = start + PFN_PHYS(count) - 1;
 }
 
-/* The pins need not be long-term ones: the window gives them up whenever Linux asks. */
+/* Linux asks for a file's pinned page through the notifier, but never tries to move an anonymous one. */
 static int pin(struct skerry_extent *extent, struct skerry_window *window,
 	       struct vm_area_struct *vma, const struct skerry_search *search)
 {
 	bool writable = window->writable && vma->vm_flags & VM_WRITE;
-	unsigned int flags = (writable ? FOLL_WRITE : 0) | (search->ahead ? FOLL_NOFAULT : 0);
+	unsigned int flags = (writable ? FOLL_WRITE : 0) | (search->ahead ? FOLL_NOFAULT : 0) |
+			     (vma_is_anonymous(vma) ? FOLL_LONGTERM : 0);
 	struct skerry_account *account = window->account;
 	unsigned long pages = 0;
 	struct page *page;

@@ -8,8 +8,9 @@
 #include "window.h"
 
 #define MAX_EXTENTS (PAGE_SIZE / sizeof(struct skerry_imported))
-/* The most that one request pins. Frames of the pool cost nothing to hold. */
+/* One request looks no further when it has pinned this much, or is this far past the touch. */
 #define MAX_PINNED SZ_128M
+#define LOOK_AHEAD SZ_1G
 
 /* A mapping of a window in a proxy. */
 struct view {
@@ -72,9 +73,9 @@ struct batch {
 static int gather(struct batch *batch, const struct view *view, u64 address, bool writes)
 {
 	struct skerry_loan *loan;
-	u64 pinned = 0;
+	u64 end = min(view->end, address + LOOK_AHEAD), pinned = 0;
 
-	while (batch->count < MAX_EXTENTS && address < view->end && pinned < MAX_PINNED) {
+	while (batch->count < MAX_EXTENTS && address < end && pinned < MAX_PINNED) {
 		loan = new_loan(view, address, batch->count);
 		if (IS_ERR(loan))
 			return batch->count ? 0 : PTR_ERR(loan);

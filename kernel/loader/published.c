@@ -44,12 +44,14 @@ static struct publication take(struct publication *publication)
 	return copy;
 }
 
-/* Adds a part of what @model describes. */
+/* Adds a part of what @model describes, if that needs no reclaim, which can wait for a co-kernel. */
 static void add(const struct publication *model, u64 start, u64 last)
 {
-	struct publication *publication = kmemdup(model, sizeof(*model), GFP_KERNEL | __GFP_NOFAIL);
+	struct publication *publication = kmemdup(model, sizeof(*model), GFP_NOWAIT | __GFP_HIGH | __GFP_NOWARN);
 	struct skerry_enclave *enclave = model->process->enclave;
 
+	if (!publication)
+		return;
 	/* Only a program that maps the same pages again and again needs more. */
 	if (enclave->published.count >= enclave->grant.block_count * BLOCK_PAGES)
 		take(list_first_entry(&enclave->published.by_age, struct publication, by_age));

@@ -55,6 +55,8 @@ struct skerry_window {
 	bool closed;
 };
 
+/* A process calls this before it has a window, or is seen through one. */
+int skerry_windows_prepare(void);
 /* The caller keeps @exporter alive. On success it has one reference to window->file. */
 int skerry_window_open(struct skerry_window *window, struct mm_struct *exporter);
 /* Maps it in the caller: at @address, or at most @slack above, or anywhere if that is 0. */

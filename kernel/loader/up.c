@@ -165,7 +165,8 @@ static bool accept_request(struct skerry_enclave *enclave, const struct skerry_m
 	}
 	if (message->kind == SKERRY_UP_READ_FILE)
 		skerry_read_locked(enclave, request);
-	else if (message->kind == SKERRY_UP_BORROW || message->kind == SKERRY_UP_IMPORT)
+	else if (message->kind == SKERRY_UP_BORROW || message->kind == SKERRY_UP_IMPORT ||
+		 (message->kind == SKERRY_UP_COUNT_PINNED && message->process))
 		skerry_borrow_locked(enclave, request);
 	else if (message->kind == SKERRY_UP_COUNT_PINNED)
 		skerry_reply_locked(enclave, request,

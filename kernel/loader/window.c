@@ -182,6 +182,26 @@ const struct file_operations skerry_window_operations = {
 	.get_unmapped_area = thp_get_unmapped_area,
 };
 
+/*
+ * The first notifier of an address space locks all its files, and then its anonymous memory. A
+ * withdrawal can take a window's file in the opposite order, so that must be over by then.
+ */
+int skerry_windows_prepare(void)
+{
+	struct skerry_window *blind __free(kfree) = kzalloc(sizeof(*blind), GFP_KERNEL);
+	int status;
+
+	if (!blind)
+		return -ENOMEM;
+	spin_lock_init(&blind->lock);
+	status = mmu_interval_notifier_insert(&blind->notifier, current->mm, 0, PAGE_SIZE,
+					      &notifier_operations);
+	if (!status)
+		mmu_interval_notifier_remove(&blind->notifier);
+	return status;
+}
+EXPORT_SYMBOL_GPL(skerry_windows_prepare);
+
 int skerry_window_open(struct skerry_window *window, struct mm_struct *exporter)
 {
 	struct file *file;

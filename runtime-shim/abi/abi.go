@@ -112,7 +112,7 @@ const UpSignalReader = 0x14
 const UpPending = 0x15
 
 // Request: count those of the `args[1]` frames from the physical address `args[0]` that Linux
-// still references. At most 512 frames.
+// still references. At most 512 frames. If it names a `process`, that one's revocations come first.
 const UpCountPinned = 0x16
 
 // Request: the frame at the address `args[0]` of a shared mapping in the proxy of `process`, for

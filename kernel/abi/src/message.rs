@@ -87,7 +87,7 @@ abi! {
         /// The signals that are now pending for `thread`, or for the whole `process` if that is 0, are `args[0]`.
         UP_PENDING = 21;
         /// Request: count those of the `args[1]` frames from the physical address `args[0]` that Linux
-        /// still references. At most 512 frames.
+        /// still references. At most 512 frames. If it names a `process`, that one's revocations come first.
         UP_COUNT_PINNED = 22;
         /// Request: the frame at the address `args[0]` of a shared mapping in the proxy of `process`, for
         /// writing if `args[1]` is 1. The result is its physical address, and `args[1]` is 1 if it may be

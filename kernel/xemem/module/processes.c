@@ -56,11 +56,16 @@ struct xemem_process *xemem_process_open(void)
 	struct mmu_notifier *notifier;
 	struct xemem_process *process;
 	u64 enclave;
+	int status;
 
 	if (!current->mm)
 		return ERR_PTR(-EINVAL);
 	enclave = skerry_current_enclave();
-	notifier = mmu_notifier_get(&notifier_operations, current->mm);
+	status = skerry_windows_prepare();
+	notifier = status ? ERR_PTR(status) : mmu_notifier_get(&notifier_operations, current->mm);
+	/* Registering gives way to any signal, though it does not wait for long. */
+	if (notifier == ERR_PTR(-EINTR))
+		return ERR_PTR(-ERESTARTNOINTR);
 	if (IS_ERR(notifier))
 		return ERR_CAST(notifier);
 	process = process_of(notifier);

@@ -53,6 +53,9 @@ struct arm_smccc_res skerry_monitor_call(u32 function, u64 x1, u64 x2, u64 x3, u
 int skerry_monitor_probe(char *error);
 int skerry_partition_enter(const struct skerry_partition *partition, u64 affinity, u32 index);
 
+/* share.c */
+void skerry_sharing_end(struct skerry_partition *partition);
+
 /* platform.c */
 void skerry_caches_measure(void);
 void skerry_clean_to_memory(void *start, size_t size);

@@ -174,8 +174,7 @@ void skerry_arch_partition_destroy(struct skerry_partition *partition)
 
 	scoped_guard(spinlock, &partition->sharing_lock)
 		WRITE_ONCE(partition->id, 0);
-	xa_destroy(&partition->shared_pages);
-	xa_destroy(&partition->shared_large_pages);
 	if (id && skerry_monitor_call(SKERRY_MONITOR_DESTROY, id, 0, 0, 0).a0)
 		pr_err("the monitor keeps VMID %llu, which still has a core\n", id);
+	skerry_sharing_end(partition);
 }

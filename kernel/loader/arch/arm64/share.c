@@ -8,6 +8,23 @@
 
 #include "arm64.h"
 
+/* Its last user may hold only a part of a large page. One of Linux's is always a single folio. */
+static void hold_whole(phys_addr_t start)
+{
+	if (skerry_block_at(start))
+		skerry_frames_hold(start, PMD_SIZE);
+	else
+		get_page(phys_to_page(start));
+}
+
+static void release_whole(phys_addr_t start)
+{
+	if (skerry_block_at(start))
+		skerry_frames_release(start, PMD_SIZE);
+	else
+		put_page(phys_to_page(start));
+}
+
 static int count_in(struct skerry_partition *partition, phys_addr_t start, bool large)
 {
 	struct xarray *counts = large ? &partition->shared_large_pages : &partition->shared_pages;
@@ -18,6 +35,8 @@ static int count_in(struct skerry_partition *partition, phys_addr_t start, bool 
 	if (status || count)
 		return status;
 	status = skerry_monitor_call(SKERRY_MONITOR_SHARE, partition->id, start, large, 0).a0;
+	if (!status && large)
+		hold_whole(start);
 	if (!status)
 		return 0;
 	xa_erase(counts, index);
@@ -31,9 +50,12 @@ static void count_out(struct skerry_partition *partition, phys_addr_t start, boo
 	unsigned long count = xa_to_value(xa_load(counts, index));
 
 	xa_store(counts, index, count > 1 ? xa_mk_value(count - 1) : NULL, GFP_ATOMIC);
-	if (count == 1)
-		skerry_monitor_call(SKERRY_MONITOR_UNSHARE, partition->id, start & (large ? PMD_MASK : PAGE_MASK),
-				    large, 0);
+	if (count > 1)
+		return;
+	start &= large ? PMD_MASK : PAGE_MASK;
+	skerry_monitor_call(SKERRY_MONITOR_UNSHARE, partition->id, start, large, 0);
+	if (large)
+		release_whole(start);
 }
 
 static bool needs_sharing(const struct skerry_partition *partition, phys_addr_t start)
@@ -106,4 +128,16 @@ void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, 
 		unshare_part(partition, start, pmd_addr_end(start, end));
 		cond_resched();
 	}
+}
+
+/* The partition has lost its id, and no core can use its stage 2. */
+void skerry_sharing_end(struct skerry_partition *partition)
+{
+	unsigned long index;
+	void *count;
+
+	xa_for_each(&partition->shared_large_pages, index, count)
+		release_whole(index << PMD_SHIFT);
+	xa_destroy(&partition->shared_large_pages);
+	xa_destroy(&partition->shared_pages);
 }

@@ -85,6 +85,7 @@ async fn attach(caller: &Caller, descriptor: u64, argument: u64) -> Result {
     let first = caller.space.lock().map(place, length, |start| Region {
         backing: Some(Backing::new(Object::of_linux(length), start, 0, true)),
         role: Role::Attachment(id),
+        ceiling: Access::empty(),
         on_fork: OnFork::Omit,
         ..Region::anonymous(Access::empty())
     })?;
@@ -99,8 +100,8 @@ async fn attach(caller: &Caller, descriptor: u64, argument: u64) -> Result {
         let mut spare =
             [first..start, start + size..reserved.end].into_iter().filter(|part| !part.is_empty());
         spare.try_for_each(|part| space.unmap(part))?;
-        space.protect(start..start + size, access)?;
-        space.change(start..start + size, |region| region.ceiling = access)
+        space.change(start..start + size, |region| region.ceiling = access)?;
+        space.protect(start..start + size, access)
     };
     let outcome = attached.await;
     if outcome.is_err() {

@@ -77,9 +77,11 @@ impl AddressSpace {
         let Some((bounds, _)) = unchanged.filter(|_| space.withdrawals == withdrawals) else { return Ok(()) };
         let extents = extents?;
         space.table.unmap(page..page + PAGE_SIZE, |leaf| !leaf.access.contains(wanted));
-        extents
+        let mapped = extents
             .into_iter()
-            .try_for_each(|extent| space.map_borrowed(extent, &bounds, asked.effective_access()))
+            .try_for_each(|extent| space.map_borrowed(extent, &bounds, asked.effective_access()));
+        // Tables for the pages ahead are not worth killing a process.
+        mapped.or_else(|fault| if space.is_resident(page) { Ok(()) } else { Err(fault) })
     }
 }
 

@@ -21,8 +21,8 @@ const MAX_EXPORTS: usize = 4096;
 
 #[derive(Default)]
 pub struct Exports {
-    /// The process whose proxy owns the segments.
-    process: u32,
+    /// The process whose proxy owns the segments, or 0 if there has never been one.
+    pub process: u32,
     /// By segment id, or by another key while that is not known.
     ranges: BTreeMap<u64, Range<u64>>,
 }

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use skerry_abi::USER_END;
-use skerry_abi::message::UP_COUNT_PINNED;
+use skerry_abi::message::{Message, UP_COUNT_PINNED};
 use skerry_machine::memory::{Contents, Frames, Leaf, OutOfMemory, usage};
 
 use super::{Access, AddressSpace, OnFork, Region, Space, reclaim};
@@ -47,7 +47,8 @@ impl AddressSpace {
                 next = last.range().end;
                 space.revoke(first.address..next);
                 let ask = |leaf: &Leaf| {
-                    host::request(host::message(UP_COUNT_PINNED, [leaf.start().0, leaf.pages() as u64]))
+                    let question = host::message(UP_COUNT_PINNED, [leaf.start().0, leaf.pages() as u64]);
+                    host::request(Message { process: space.exports.process, ..question })
                 };
                 (
                     leaves.iter().map(|leaf| (leaf.address, leaf.start(), ask(leaf))).collect::<Vec<_>>(),
