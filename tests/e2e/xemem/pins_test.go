@@ -51,7 +51,7 @@ func TestPinnedPagesAreChargedToTheExporter(t *testing.T) {
 
 func TestProgramsGoOnWorkingBeyondThePinLimit(t *testing.T) {
 	each(t, fromLinux, func(s stage, d direction) {
-		const parameter, limit = "/sys/module/xemem/parameters/pinned_mib", 8 * h.MiB
+		const parameter, limit = "/sys/module/xemem/parameters/pinned_mib", 16 * h.MiB
 		s.Undo(`echo "$2" >"$1"`, parameter, s.Sh(`cat "$1"; echo "$2" >"$1"`, parameter, fmt.Sprint(limit/h.MiB)))
 		exporter, importer := s.spawn(d.from), s.spawn(d.to)
 		share := importer.Join(exporter.Export(4 * limit))
