@@ -21,8 +21,7 @@ static void free_extent(struct kref *references)
 
 	if (extent->account) {
 		/* Pinning dirtied the pages, and Linux cannot have cleaned them without telling us. */
-		unpin_user_page_range_dirty_lock(pfn_to_page(PHYS_PFN(extent->frames)),
-						 PHYS_PFN(size), false);
+		unpin_user_page(pfn_to_page(PHYS_PFN(extent->frames)));
 		atomic_long_sub(PHYS_PFN(size), &extent->account->pages);
 		skerry_account_put(extent->account);
 	} else {
@@ -47,35 +46,41 @@ static long pin_page(struct vm_area_struct *vma, u64 address, unsigned int flags
 	return pinned == 1 ? 0 : pinned ?: -EFAULT;
 }
 
-/* Grows an extent of one page to the rest of its folio, if that is mapped in order around it. */
-static void widen(struct skerry_extent *extent, struct vm_area_struct *vma, unsigned int flags,
-		  const struct skerry_search *search)
+/* The frame that a large page maps at @address, or 0. No table is freed while interrupts are off. */
+static phys_addr_t large_page_frame(struct mm_struct *mm, u64 address)
 {
-	struct page *page = pfn_to_page(PHYS_PFN(extent->frames)), *first;
-	struct folio *folio = page_folio(page);
-	u64 address = search->address, before = PFN_PHYS(folio_page_idx(folio, page));
-	u64 start = max3(address - min(address, before), search->start, (u64)vma->vm_start);
-	u64 end = min3(address - before + folio_size(folio), search->end, (u64)vma->vm_end);
-	long count = PHYS_PFN(min(end, ALIGN(address + 1, PMD_SIZE)) - start), pinned, i;
-	struct page **pages __free(kfree) = NULL;
+	pgd_t *pgd = pgd_offset(mm, address);
+	p4d_t *p4d;
+	pud_t *pud, upper;
+	pmd_t middle;
 
-	if (count == 1)
+	guard(irqsave)();
+	if (pgd_none(pgdp_get(pgd)))
+		return 0;
+	p4d = p4d_offset(pgd, address);
+	if (!p4d_present(p4dp_get(p4d)))
+		return 0;
+	pud = pud_offset(p4d, address);
+	upper = pudp_get(pud);
+	if (!pud_present(upper))
+		return 0;
+	if (pud_leaf(upper))
+		return PFN_PHYS(pud_pfn(upper)) + address % PUD_SIZE;
+	middle = pmdp_get_lockless(pmd_offset_lockless(pud, upper, address));
+	return pmd_present(middle) && pmd_leaf(middle) ? PFN_PHYS(pmd_pfn(middle)) + address % PMD_SIZE : 0;
+}
+
+/* Grows an extent of one page to the large page around it. That is one folio, so one pin holds it all. */
+static void widen(struct skerry_extent *extent, struct mm_struct *mm, const struct skerry_search *search)
+{
+	struct folio *folio = pfn_folio(PHYS_PFN(extent->frames));
+	u64 start = max(round_down(search->address, PMD_SIZE), search->start);
+
+	if (folio_size(folio) < PMD_SIZE || large_page_frame(mm, search->address) != extent->frames)
 		return;
-	pages = kmalloc_array(count, sizeof(*pages), GFP_KERNEL);
-	if (!pages)
-		return;
-	first = page - PHYS_PFN(address - start);
-	pinned = pin_user_pages_remote(vma->vm_mm, start, count, flags | FOLL_NOFAULT, pages, NULL);
-	for (i = 0; i < pinned && pages[i] == first + i; i++)
-		;
-	if (i < count) {
-		unpin_user_pages(pages, max(pinned, 0L));
-		return;
-	}
-	unpin_user_page(page);
-	extent->frames = page_to_phys(first);
+	extent->frames -= search->address - start;
 	extent->node.start = start;
-	extent->node.last = start + PFN_PHYS(count) - 1;
+	extent->node.last = min(ALIGN(search->address + 1, PMD_SIZE), search->end) - 1;
 }
 
 /* Linux asks for a file's pinned page through the notifier, but never tries to move an anonymous one. */
@@ -101,7 +106,7 @@ static int pin(struct skerry_extent *extent, struct skerry_window *window,
 		extent->writable = writable;
 		extent->account = account;
 		kref_get(&account->references);
-		widen(extent, vma, flags, search);
+		widen(extent, vma->vm_mm, search);
 		pages = PHYS_PFN(skerry_extent_end(extent) - extent->node.start);
 	}
 	atomic_long_sub(PTRS_PER_PTE - pages, &account->pages);
