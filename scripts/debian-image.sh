@@ -1,22 +1,22 @@
 #!/bin/bash
-# Usage: build.sh ARCH OUT NAME...
-# Writes OUT/images/NAME.tar, a docker archive of two layers. recipes/NAME.sh defines a function for each:
-#   base ROOT      what comes from packages; cached until that file or debian.sh changes
-#   top ROOT OUT   what comes from this checkout, or from the programs in OUT/bin
+# Usage: debian-image.sh ARCH RECIPE TAG OUT.tar [ARGUMENT]
+# Writes a docker archive of two layers. The file RECIPE defines a function for each:
+#   base ROOT           what comes from packages; cached until that file or debian-root.sh changes
+#   top ROOT ARGUMENT   what comes from this checkout
 # The layers are not compressed, because an emulated node unpacks slowly.
 
 # shellcheck source=scripts/lib.sh
-. "$(dirname "$0")/../../scripts/lib.sh"
+. "$(dirname "$0")/lib.sh"
 
 here=$(dirname "$0")
 arch=$1
-out=$2
+recipe=$2
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
 umask 022
 
-# shellcheck source=tests/images/debian.sh
-. "$here/debian.sh"
+# shellcheck source=scripts/debian-root.sh
+. "$here/debian-root.sh"
 
 pack() {
 	tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --file "$1" --directory "${@:2}"
@@ -35,25 +35,17 @@ digest() {
 	echo "\"sha256:$(sha256sum <"$1" | cut -d' ' -f1)\""
 }
 
-image() {
-	local name=$1 parts=$work/$1 recipe=$here/recipes/$1.sh cache
-	[[ -f $recipe ]] || die "there is no recipe $recipe"
-	# shellcheck source=/dev/null
-	. "$recipe"
-	cache=$SKERRY_CACHE/test-images/$name-$arch-$(content_key "$here/debian.sh" "$recipe")
-	cached "$cache" base_layer
-	mkdir -p "$parts/top"
-	top "$parts/top" "$out"
-	pack "$parts/top.tar" "$parts/top" .
-	printf '{"architecture": "%s", "os": "linux", "config": {"Env": ["PATH=/bin:/usr/bin:/usr/sbin"]},
-		"rootfs": {"type": "layers", "diff_ids": [%s, %s]}}' \
-		"$arch" "$(cat "$cache/digest")" "$(digest "$parts/top.tar")" >"$parts/config.json"
-	printf '[{"Config": "config.json", "RepoTags": ["skerry.local/test-%s:dev"], "Layers": ["base.tar", "top.tar"]}]' \
-		"$name" >"$parts/manifest.json"
-	pack "$work/$name.tar" "$parts" manifest.json config.json top.tar --directory "$cache" base.tar
-	update "$work/$name.tar" "$out/images/$name.tar"
-}
-
-for name in "${@:3}"; do
-	(image "$name")
-done
+[[ -f $recipe ]] || die "there is no recipe $recipe"
+# shellcheck source=/dev/null
+. "$recipe"
+cache=$SKERRY_CACHE/test-images/$(basename "$recipe" .sh)-$arch-$(content_key "$here/debian-root.sh" "$recipe")
+cached "$cache" base_layer
+mkdir "$work/top"
+top "$work/top" "${5-}"
+pack "$work/top.tar" "$work/top" .
+printf '{"architecture": "%s", "os": "linux", "config": {"Env": ["PATH=/bin:/usr/bin:/usr/sbin"]},
+	"rootfs": {"type": "layers", "diff_ids": [%s, %s]}}' \
+	"$arch" "$(cat "$cache/digest")" "$(digest "$work/top.tar")" >"$work/config.json"
+printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": ["base.tar", "top.tar"]}]' "$3" >"$work/manifest.json"
+pack "$work/image.tar" "$work" manifest.json config.json top.tar --directory "$cache" base.tar
+update "$work/image.tar" "$4"

@@ -28,7 +28,8 @@ images: programs
 ifeq ($(ARCH),amd64)
 	@programs/xemem/stock.sh $(OUT)/stock
 endif
-	@images/build.sh $(ARCH) $(OUT) $(IMAGES)
+	@for name in $(IMAGES); do ../scripts/debian-image.sh $(ARCH) images/recipes/$$name.sh \
+		skerry.local/test-$$name:dev $(OUT)/images/$$name.tar $(OUT) || exit; done
 ifneq ($(filter in-situ,$(SUITES)),)
 	@../examples/in-situ/build.sh $(ARCH) $(OUT)/images
 endif

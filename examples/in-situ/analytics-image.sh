@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# The analytics image's packages. Its cache lasts until this file changes.
+# The analytics image, as a recipe for scripts/debian-image.sh.
 
-# python_root ROOT unpacks Python, NumPy and Pillow, and the few commands that "kubectl cp" needs.
-python_root() {
+# Python, NumPy and Pillow, and the few commands that "kubectl cp" needs.
+base() {
 	local root=$1 command
 	extract python3-numpy,python3-pil,busybox "$root"
 	link_blas "$root"
@@ -16,5 +16,14 @@ python_root() {
 	find "$root/usr/lib" -type d \( -name tests -o -name include -o -name f2py -o -name distutils \
 		-o -name perl-base -o -name pydoc_data -o -name lib2to3 \) -prune -exec rm -r {} +
 	find "$root/usr/lib" \( -name '*.a' -o -name '*.pyi' \) -delete
+	compile_python "$root"
+}
+
+top() {
+	local root=$1
+	install -D --mode=644 --target-directory "$root/usr/lib/python3/dist-packages/xemem" \
+		"$SKERRY_ROOT"/kernel/xemem/python/xemem/{*.py,py.typed}
+	install --mode=644 "$SKERRY_ROOT/examples/in-situ/analytics.py" "$root"
+	install --directory --mode=1777 "$root/pictures"
 	compile_python "$root"
 }

@@ -44,6 +44,7 @@ spec:
   containers:
     - name: analytics
       image: skerry.local/in-situ-analytics:1
+      command: [python3, /analytics.py]
       resources:
         limits:
           skerry.io/xemem: 1

@@ -23,6 +23,7 @@ spec:
         capabilities: {drop: [ALL]}
     - name: analytics
       image: skerry.local/in-situ-analytics:1
+      command: [python3, /analytics.py]
       resources:
         limits:
           skerry.io/xemem: 1
