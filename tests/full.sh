@@ -8,7 +8,7 @@
 cd "$SKERRY_ROOT"
 
 shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,stock} mixed)
-shards+=(amd64-{posix,cpython,stress-ng} arm64-posix)
+shards+=(amd64-{posix,cpython,cpython-spawn,stress-ng} arm64-posix)
 shards+=({amd64,arm64}-{hpc,xemem} amd64-in-situ)
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
 # A pass must be that of a whole suite.
@@ -32,7 +32,8 @@ run_shard() {
 		suite "$arch" kubectl
 		;;
 	*-posix) suite "$arch" outside RUN=TestPOSIX IMAGES=posix ;;
-	*-cpython) suite "$arch" outside RUN=TestCPython IMAGES=cpython TIMEOUT=90m ;;
+	*-cpython) suite "$arch" outside RUN=TestCPython IMAGES=cpython TIMEOUT=3h ;;
+	*-cpython-spawn) suite "$arch" outside RUN=TestSpawning IMAGES=cpython TIMEOUT=4h ;;
 	*-stress-ng) suite "$arch" outside RUN=TestStressNG IMAGES=stress-ng ;;
 	*-kernels)
 		make kernels ARCH="$arch"

@@ -54,7 +54,7 @@ func TestKnownFailuresHaveReasons(t *testing.T) {
 	if _, err := parseKnownFailures("# remark\n\nbare\n"); err == nil {
 		t.Error("a case without a reason is accepted")
 	}
-	for _, suite := range []Suite{POSIX, CPython, StressNG} {
+	for _, suite := range []Suite{POSIX, CPython, CPythonSpawn, StressNG} {
 		text, err := os.ReadFile(suite.knownFailuresFile())
 		if err == nil {
 			_, err = parseKnownFailures(string(text))

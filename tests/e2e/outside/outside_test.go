@@ -16,6 +16,7 @@ func TestMain(m *testing.M) { h.Main(m) }
 
 func TestPOSIX(t *testing.T)    { compare(t, POSIX) }
 func TestCPython(t *testing.T)  { compare(t, CPython) }
+func TestSpawning(t *testing.T) { compare(t, CPythonSpawn) }
 func TestStressNG(t *testing.T) { compare(t, StressNG) }
 
 func knownFailures(t *testing.T, file string) map[string]string {
@@ -39,7 +40,7 @@ func compare(t *testing.T, suite Suite) {
 	}
 
 	n := h.Up(t, "--no-kubernetes")
-	all := suite.Parse(n.Output(h.Runc, h.Container{Image: h.Image(suite.Name), Command: suite.List}))
+	all := suite.Parse(n.Output(h.Runc, h.Container{Image: h.Image(suite.Image), Command: suite.List}))
 	cases := filter(all, selection.MatchString)
 	if len(cases) == 0 {
 		t.Fatalf("none of the %d cases matches CASES=%q", len(all), selection)
@@ -47,9 +48,13 @@ func compare(t *testing.T, suite Suite) {
 
 	runc, kitten := newRunners(t, n, suite)
 	whole := selection.String() == ""
-	if whole {
+	switch {
+	case whole && !suite.InTurn:
 		runBoth(t, runc, kitten, cases)
-	} else {
+	case whole:
+		kitten.run(cases, false)
+		runReference(runc, cases)
+	default:
 		kitten.run(cases, false)
 		runReference(runc, filter(cases, kitten.failed))
 	}

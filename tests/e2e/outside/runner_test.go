@@ -51,7 +51,7 @@ func (r *runner) failed(name string) bool { return r.outcomes[name].Status != pa
 
 // container runs jobs until they or the container end, and returns the cases that have an outcome.
 func (r *runner) container(jobs []Job, atOnce int) map[string]bool {
-	c := h.Container{Image: h.Image(r.suite.Name), Command: []string{"run-jobs", strconv.Itoa(atOnce)}, Stdin: input(jobs)}
+	c := h.Container{Image: h.Image(r.suite.Image), Command: []string{"run-jobs", strconv.Itoa(atOnce)}, Stdin: input(jobs)}
 	c = c.With(twoCores[r.runtime]).With("--memory 1g").With(r.suite.Flags)
 	if r.runtime == h.Kitten {
 		c = c.With("--cidfile " + idFile)

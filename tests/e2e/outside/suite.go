@@ -10,12 +10,14 @@ import (
 
 // Suite says how to list and run the cases of one image.
 type Suite struct {
-	// Name is that of the image, of the file in known-failures, and of the folder of results.
-	Name string
+	// Name is that of the file in known-failures, and of the folder of results.
+	Name, Image string
 	// Percent of the cases that pass under runc must pass under kitten.
 	Percent int
 	// AtOnce jobs run together, except in a retry.
 	AtOnce int
+	// InTurn keeps the runtimes from running together, which would only slow both if the cases compute.
+	InTurn bool
 	// Flags go to "nerdctl run".
 	Flags string
 	// List is a command that prints the cases, and Parse finds them in its output.

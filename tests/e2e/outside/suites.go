@@ -17,7 +17,7 @@ var slowPOSIX = regexp.MustCompile(`/(timer_|clock|nanosleep|pthread_(cond_|rwlo
 
 // POSIX is the Open POSIX Test Suite. Most of its time goes to sleeping.
 var POSIX = Suite{
-	Name: "posix", Percent: 98, AtOnce: 20, Flags: "--workdir /posix", Silence: 70 * time.Second,
+	Name: "posix", Image: "posix", Percent: 98, AtOnce: 20, Flags: "--workdir /posix", Silence: 70 * time.Second,
 	List: []string{"cat", "/posix/cases"}, Parse: strings.Fields,
 	Jobs: func(cases []string) (jobs []Job) {
 		for _, name := range slowFirst(cases, slowPOSIX) {
@@ -60,7 +60,7 @@ func stressorCommand(name string) []string {
 
 // StressNG runs each stressor of five classes, in two processes.
 var StressNG = Suite{
-	Name: "stress-ng", Percent: 90, AtOnce: 3, Flags: "--workdir /tmp --tmpfs /mnt:size=32m", Silence: 50 * time.Second,
+	Name: "stress-ng", Image: "stress-ng", Percent: 90, AtOnce: 3, Flags: "--workdir /tmp --tmpfs /mnt:size=32m", Silence: 50 * time.Second,
 	List: []string{"sh", "-c", `for class in cpu memory vm pipe scheduler; do stress-ng --class "$class?" 2>&1; done; true`},
 	Parse: func(text string) (cases []string) {
 		for line := range strings.Lines(text) {
@@ -94,33 +94,41 @@ const (
 	pythonBatch = 50
 )
 
-// CPython is the part of its test suite that is about the operating system.
-var CPython = Suite{
-	Name: "cpython", Percent: 98, AtOnce: 4, Silence: pythonCaseLimit + 30*time.Second,
-	List: strings.Fields(`python3 /cpython.py list test_multiprocessing_spawn test_multiprocessing_forkserver
-		test_multiprocessing_fork test_multiprocessing_main_handling
-		test_signal test_subprocess test_threading test_socket test_os test_posix test_select test_mmap`),
-	Parse: strings.Fields,
-	Jobs: func(cases []string) (jobs []Job) {
-		for len(cases) > 0 {
-			module, _, _ := strings.Cut(cases[0], ".")
-			size := 1
-			for size < min(len(cases), pythonBatch) && strings.HasPrefix(cases[size], module+".") {
-				size++
-			}
-			command := append([]string{"python3", "/cpython.py", "run", fmt.Sprint(pythonCaseLimit.Seconds())}, cases[:size]...)
-			jobs = append(jobs, Job{"from " + cases[0], cases[:size], time.Duration(size+1) * pythonCaseLimit, command})
-			cases = cases[size:]
+// CPython is the part of its test suite that is about the operating system, less CPythonSpawn.
+var CPython = pythonSuite("cpython", 4, `test_signal test_subprocess test_threading test_socket test_os test_posix
+	test_select test_mmap test_multiprocessing_fork test_multiprocessing_forkserver test_multiprocessing_main_handling`)
+
+// CPythonSpawn takes longer than all the rest, because each child imports the tests anew.
+var CPythonSpawn = pythonSuite("cpython-spawn", 2, "test_multiprocessing_spawn")
+
+func pythonSuite(name string, atOnce int, modules string) Suite {
+	return Suite{
+		Name: name, Image: "cpython", Percent: 98, AtOnce: atOnce, InTurn: true, Silence: pythonCaseLimit + 30*time.Second,
+		List: strings.Fields("python3 /cpython.py list " + modules), Parse: strings.Fields,
+		Jobs: pythonJobs, Interpret: interpretPython,
+	}
+}
+
+func pythonJobs(cases []string) (jobs []Job) {
+	for len(cases) > 0 {
+		module, _, _ := strings.Cut(cases[0], ".")
+		size := 1
+		for size < min(len(cases), pythonBatch) && strings.HasPrefix(cases[size], module+".") {
+			size++
 		}
-		return jobs
-	},
-	Interpret: func(o Outcome) string {
-		switch {
-		case o.Status == "exit 1" && strings.Contains(o.Output, "Timeout ("):
-			return timeout
-		case o.Status == unfinished && strings.Contains(o.Output, ") skipped: "):
-			return skipped
-		}
-		return o.Status
-	},
+		command := append([]string{"python3", "/cpython.py", "run", fmt.Sprint(pythonCaseLimit.Seconds())}, cases[:size]...)
+		jobs = append(jobs, Job{"from " + cases[0], cases[:size], time.Duration(size+1) * pythonCaseLimit, command})
+		cases = cases[size:]
+	}
+	return jobs
+}
+
+func interpretPython(o Outcome) string {
+	switch {
+	case o.Status == "exit 1" && strings.Contains(o.Output, "Timeout ("):
+		return timeout
+	case o.Status == unfinished && strings.Contains(o.Output, ") skipped: "):
+		return skipped
+	}
+	return o.Status
 }
