@@ -26,14 +26,18 @@ type build struct{ name, libc, folder string }
 
 func (b build) String() string { return b.name }
 
-func builds() []build {
-	ours := []build{{"glibc", "glibc", ""}, {"musl", "musl", ""}}
+// stockBuilds is empty but on x86-64: conda-forge has no other build of the stock library.
+func stockBuilds() []build {
 	if h.Arch() != "amd64" {
-		// conda-forge has no other build of the stock library.
-		return ours
+		return nil
 	}
-	return append(ours, build{"stock", "glibc", "/opt/stock"})
+	return []build{{"stock", "glibc", "/opt/stock"}}
 }
+
+// ourBuilds grows under the tag "full". Every other test uses glibc.
+var ourBuilds = []build{{"musl", "musl", ""}}
+
+func builds() []build { return append(stockBuilds(), ourBuilds...) }
 
 // spawnBuild proves that the process has loaded the library that is meant.
 func (s stage) spawnBuild(where place, b build) *peer.Peer {

@@ -14,10 +14,7 @@ import (
 )
 
 func TestExtensions(t *testing.T) {
-	for _, b := range builds() {
-		if b.folder != "" {
-			continue
-		}
+	for _, b := range ourBuilds {
 		t.Run(b.name, func(t *testing.T) {
 			each(t, directions, func(s stage, d direction) {
 				exporter, importer := s.spawnBuild(d.from, b), s.spawnBuild(d.to, b)

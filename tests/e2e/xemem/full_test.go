@@ -10,6 +10,8 @@ import (
 	"skerry.io/skerry/tests/harness/peer"
 )
 
+func init() { ourBuilds = append(ourBuilds, build{"glibc", "glibc", ""}) }
+
 var runtimes = []h.Runtime{h.Runc, h.Kitten}
 
 func TestManyRandomActionsAgreeWithAModel(t *testing.T) { runModel(t, "2", 5000) }

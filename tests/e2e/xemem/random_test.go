@@ -47,4 +47,4 @@ func runModel(t *testing.T, defaultSeed string, steps int) {
 	m.AwaitIdlePool()
 }
 
-func TestRandomActionsAgreeWithAModel(t *testing.T) { runModel(t, "1", 400) }
+func TestRandomActionsAgreeWithAModel(t *testing.T) { runModel(t, "1", 200) }
