@@ -10,11 +10,6 @@ arch=${ARCH:-amd64}
 # By this step the waves have crossed the tank.
 good_frame=500
 
-dev() {
-	say "bin/skerry dev $*"
-	bin/skerry dev "$@"
-}
-
 # good_picture POD waits for a picture of the whole pattern, and prints its path in the pod.
 good_picture() {
 	local path deadline=$((SECONDS + 300))

@@ -7,11 +7,6 @@
 cd "$SKERRY_ROOT"
 export SKERRY_DEV_CLUSTER=demo
 
-dev() {
-	say "bin/skerry dev $*"
-	bin/skerry dev "$@"
-}
-
 # "kubectl wait" can wait for only one of the two final phases.
 final_phase() {
 	local phase deadline=$((SECONDS + 300))

@@ -20,6 +20,12 @@ content_key() {
 	cat "$@" | sha256sum | cut -c1-16
 }
 
+# dev ARGUMENT... shows a command of the emulated cluster, and runs it.
+dev() {
+	say "bin/skerry dev $*"
+	bin/skerry dev "$@"
+}
+
 # lock PATH holds PATH.lock until the script ends: checkouts share the cache.
 lock() {
 	local fd

@@ -15,6 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "detours.h"
+
 #define MIB (1024 * 1024UL)
 
 static long now(void)
@@ -152,26 +154,16 @@ static void measure_hand_off(const char *pairs)
 	pthread_join(partner, NULL);
 }
 
-/* Selfish detour: a gap between two readings of the clock is time in which something else ran. */
 static void measure_detours(const char *seconds)
 {
-	const long threshold = 10000, length = atol(seconds) * 1000000000L;
-	long start = now(), previous = start, count = 0, lost = 0, longest = 0;
+	const long length = atol(seconds) * 1000000000L, start = now();
+	struct detours seen = {.previous = start};
 
-	while (previous - start < length) {
-		long time = now(), gap = time - previous;
-
-		previous = time;
-		if (gap < threshold)
-			continue;
-		count++;
-		lost += gap;
-		if (gap > longest)
-			longest = gap;
-	}
-	printf("detours %.1f\n", count * 1e9 / (previous - start));
-	printf("detour-share %.3f\n", 100.0 * lost / (previous - start));
-	printf("longest-detour %.1f\n", longest / 1e3);
+	while (seen.previous - start < length)
+		note_reading(&seen, now());
+	printf("detours %.1f\n", seen.count * 1e9 / (seen.previous - start));
+	printf("detour-share %.3f\n", 100.0 * seen.lost / (seen.previous - start));
+	printf("longest-detour %.1f\n", seen.longest / 1e3);
 }
 
 /* Runs on the node: the time from launching a command to its first line of output. */

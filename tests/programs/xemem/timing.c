@@ -1,4 +1,5 @@
 /* Commands that measure. Times are in nanoseconds. */
+#include "../measure/detours.h"
 #include "mark.h"
 #include "peer.h"
 
@@ -70,22 +71,13 @@ static long time_copy(const union argument *a)
  * It returns the time that passed, then the number, the sum and the longest of the gaps. */
 static long detours(const union argument *a)
 {
-	const long threshold = 10000;
-	long start = nanoseconds(), previous = start, count = 0, lost = 0, longest = 0;
+	long start = nanoseconds();
+	struct detours seen = {.previous = start};
 
-	while (!a[0].words[0]) {
-		long time = nanoseconds(), gap = time - previous;
-
-		previous = time;
-		if (gap < threshold)
-			continue;
-		count++;
-		lost += gap;
-		if (gap > longest)
-			longest = gap;
-	}
-	say(" %ld %ld %ld", count, lost, longest);
-	return previous - start;
+	while (!a[0].words[0])
+		note_reading(&seen, nanoseconds());
+	say(" %ld %ld %ld", seen.count, seen.lost, seen.longest);
+	return seen.previous - start;
 }
 
 const struct command timing_commands[] = {
