@@ -36,7 +36,7 @@ $(BIN)/probe: $(wildcard probe/*) ../../kernel/abi/include/skerry_abi.h
 $(BIN)/run-jobs: outside/run-jobs.c
 	$(CC_musl) $(CFLAGS) -static -s -o $@ $<
 
-$(BIN)/measure: measure/measure.c
+$(BIN)/measure: measure/measure.c measure/detours.h
 	$(CC_musl) $(CFLAGS) -O2 -static -o $@ $<
 
 $(BIN)/crash: crash/crash.c
@@ -58,9 +58,9 @@ $(BIN)/syscalls-$(1)-static: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
 	$(CC_$(1)) $(CFLAGS) -static -o $$@ $$^ -lm
 
 $(BIN)/syscalls-$(1)-dynamic: $(SYSCALLS:%.c=$(OUT)/objects/$(1)/%.o)
-	$(CC_$(1)) $(CFLAGS) -o $$@ $$^ -lm
+	$(CC_$(1)) $(CFLAGS) $(SHARED_LIBC_$(1)) -o $$@ $$^ -lm
 
-$(BIN)/xemem-peer-$(1): $(wildcard xemem/*.[ch] $(XPMEM_HEADERS)/*.h) $(XPMEM)
+$(BIN)/xemem-peer-$(1): $(wildcard xemem/*.[ch] $(XPMEM_HEADERS)/*.h) measure/detours.h $(XPMEM)
 	$(CC_$(1)) $(CFLAGS) -O2 -I$(XPMEM_HEADERS) $(SHARED_LIBC_$(1)) -o $$@ $$(filter %.c,$$^) $(XPMEM)
 endef
 $(foreach libc,$(LIBCS),$(eval $(call libc_rules,$(libc))))
