@@ -27,7 +27,7 @@ pub async fn control(caller: &Caller, args @ [_, command, argument, ..]: Args) -
     };
     match (command as u32).into() {
         XPMEM_IOCTL_REMOVE => {
-            caller.delegate(args, RESTART).await.inspect(|_| drop(caller.space.lock().exports.remove(first)))
+            caller.delegate(args, RESTART).await.inspect(|_| _ = caller.space.lock().exports.remove(first))
         }
         XPMEM_IOCTL_RELEASE => {
             unmap(caller, 0..USER_END, |region| region.role == Role::Attachment(first))?;
