@@ -148,6 +148,9 @@ const UpSettle = 0x1d
 // in the page at the physical address `args[2]`. The first has the address, and the others follow it.
 const UpImport = 0x1e
 
+// The guest has ended, or cannot start, for the reason in `Control.reason`.
+const UpGuestEnded = 0x1f
+
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 const DownAddBlock = 0x40
 
@@ -185,6 +188,9 @@ const DownStillborn = 0x48
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
 // See `Control.acknowledged`.
 const DownWithdraw = 0x49
+
+// Start the guest on `args[2]` cores. `args[0]` and `args[1]` are the fields of `GuestStart`.
+const DownStartGuest = 0x4a
 
 // In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
 const NeverBegun = 0x1
@@ -266,6 +272,185 @@ type Ring struct {
 	ReaderPadding [15]uint64
 
 	Slots [512]Slot
+}
+
+// An I/O APIC names its destination in eight bits, and 255 means all.
+const MaxGuestCores = 0xff
+
+const MaxGuestDevices = 0x10
+
+const GuestLowMemory = 0xc0000000
+
+const GuestHighMemory = 0x100000000
+
+// The registers of slot `n` are at `GUEST_DEVICES + n * GUEST_DEVICE_SIZE`.
+const GuestDevices = 0xd0000000
+
+const GuestDeviceSize = 0x1000
+
+// Slot `n` raises the I/O APIC's pin, or the SPI, `GUEST_FIRST_INTERRUPT + n`, on an edge.
+const GuestFirstInterrupt = 0x8
+
+// The local APICs are always in x2APIC mode. There is no PIC, PIT, RTC or PCI.
+const GuestX86IoApic = 0xfec00000
+
+// As much of an 8250 as `earlycon` needs. Its lines go to the enclave's log.
+const GuestX86ConsolePort = 0x3f8
+
+// ACPI's sleep control and status register. Any sleep state turns the guest off.
+const GuestX86SleepPort = 0x600
+
+// ACPI's reset register.
+const GuestX86ResetPort = 0x601
+
+// A GICv3 without an ITS. Each vCPU has 128 KiB of redistributor. PSCI is called with `hvc`.
+const GuestArm64Distributor = 0xc0000000
+
+const GuestArm64Redistributors = 0xc0100000
+
+// As much of a PL011 as `earlycon` needs.
+const GuestArm64Console = 0xc0010000
+
+// On an enclave that hosts a guest: return a guest descriptor. The argument is unused.
+const IoctlOpenGuest = 0xc008b930
+
+// On a guest: describe it.
+const IoctlGuestInfo = 0xc010b931
+
+// On a guest that has not started: return the descriptor of the slot that the argument points at.
+const IoctlOpenDevice = 0xc008b932
+
+// On a guest: start its first vCPU, once.
+const IoctlStartGuest = 0xc010b933
+
+// On a device: take what has happened since the last call, which may be nothing. It never waits.
+const IoctlDeviceEvent = 0xc020b934
+
+// On a device: finish the access of the last event. The argument points at the value that was read.
+const IoctlDeviceAnswer = 0xc008b935
+
+// On a device: set the bits that the argument points at in `InterruptStatus`, and interrupt the guest.
+const IoctlDeviceInterrupt = 0xc008b936
+
+const AccessNone = 0x0
+
+const AccessRead = 0x1
+
+const AccessWrite = 0x2
+
+// The guest's timer is due.
+const ExitTimer = 0x0
+
+// Another vCPU has sent it an interrupt.
+const ExitPeerInterrupt = 0x1
+
+// The node has interrupted it, for a device.
+const ExitNodeInterrupt = 0x2
+
+// It has become able to take an interrupt that was waiting.
+const ExitInterruptWindow = 0x3
+
+// It has used its interrupt controller or its timer.
+const ExitInterruptController = 0x4
+
+// It has used another model-specific or system register, or asked what the CPU is.
+const ExitRegister = 0x5
+
+const ExitPort = 0x6
+
+// It has used the registers of a device that lie in its address space.
+const ExitDevice = 0x7
+
+// It has touched any other address that is not mapped.
+const ExitNestedPageFault = 0x8
+
+const ExitHypercall = 0x9
+
+const ExitOther = 0xa
+
+// Room for the reasons, in whole cache lines.
+const ExitReasons = 0x10
+
+type GuestInfo struct {
+	// A multiple of 2 MiB.
+	MemorySize uint64
+
+	CoreCount uint64
+}
+
+// On x86-64 the vCPU starts by Linux's 32-bit boot protocol: in flat protected mode, with `argument` in
+// `esi`. On arm64 it starts at EL1 with its MMU off, and `argument` in `x0`.
+type GuestStart struct {
+	Entry uint64
+
+	Argument uint64
+}
+
+// The guest chooses every field.
+type DeviceEvent struct {
+	// One bit for each queue that has been notified. Queues from 63 on share the last bit.
+	Queues uint64
+
+	// Unless this is `ACCESS_NONE`, a vCPU waits for `IOCTL_DEVICE_ANSWER`, after a write too.
+	Access uint32
+
+	// 1, 2, 4 or 8 bytes.
+	Size uint32
+
+	// From the start of the slot.
+	Offset uint64
+
+	Value uint64
+}
+
+// What the module and the VMM share about one slot.
+type DeviceLine struct {
+	// The VMM rings Linux only for a bit that was clear, and the module clears them only for a back end.
+	// So a guest cannot interrupt the node faster than its back ends work.
+	Queues uint64
+
+	// `InterruptStatus`.
+	Causes uint32
+
+	// The core that the guest has routed the slot's interrupt to.
+	Target uint32
+
+	// Set by the VMM after the four fields below, and cleared by the module after `value`.
+	Access uint32
+
+	// The core that waits for the answer.
+	Asker uint32
+
+	Size uint32
+
+	Offset uint32
+
+	Value uint64
+
+	Padding [11]uint64
+}
+
+// One vCPU's exits, by reason.
+type ExitCounts struct {
+	Counts [16]uint64
+}
+
+// The part of `Control` that concerns a guest.
+type GuestControl struct {
+	Devices [16]DeviceLine
+
+	Exits [255]ExitCounts
+
+	// The bytes of the first block that the co-kernel keeps, or 0 if the enclave hosts no guest.
+	Kept uint64
+
+	// One bit for each slot that has a back end. It does not change once the guest has started.
+	Present uint32
+
+	// One bit for each slot whose interrupt the VMM has yet to pass on.
+	Raised uint32
+
+	Padding [14]uint64
 }
 
 // "SKERRYCK" in little-endian order.
@@ -375,6 +560,8 @@ type Control struct {
 	// Messages to the co-kernel.
 	Down Ring
 
+	Guest GuestControl
+
 	// The frequency of the cycle counter.
 	CounterHz uint64
 
@@ -406,6 +593,7 @@ type Control struct {
 	Panicked uint32
 
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+	// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
 	Stopping uint32
 
 	Reason [256]uint8
@@ -463,7 +651,7 @@ const IoctlListCalls = 0xc018b906
 const IoctlCreate = 0xc1b8b907
 
 // On an enclave: describe it.
-const IoctlEnclaveInfo = 0xc1d8b908
+const IoctlEnclaveInfo = 0xc258b908
 
 // On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
 // The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
@@ -490,6 +678,9 @@ const EnclaveEnded = 0x2
 
 // In `flags`: the kubelet granted the resources, and so accounts for them itself.
 const EnclaveFromKubelet = 0x1
+
+// In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
+const EnclaveHostsGuest = 0x2
 
 // In `Create.cpus` and `Create.nodes`: let the module choose.
 const Any = 0xffffffff
@@ -575,6 +766,9 @@ type EnclaveInfo struct {
 	QuarantinedFrames uint64
 
 	OOMKills uint64
+
+	// A guest's exits, by the `EXIT_` constants.
+	Exits [16]uint64
 
 	Reason [256]uint8
 }

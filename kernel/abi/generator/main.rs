@@ -6,12 +6,13 @@ mod go;
 use std::path::{Path, PathBuf};
 
 use skerry_abi::schema::Schema;
-use skerry_abi::{boot, device, message, monitor, proxy, xemem};
+use skerry_abi::{boot, device, guest, message, monitor, proxy, xemem};
 
 const NOTICE: &str = "Code generated from kernel/abi by `cargo run -p skerry-abi`. DO NOT EDIT.";
-const ALL: [Schema; 7] = [
+const ALL: [Schema; 8] = [
     skerry_abi::SCHEMA,
     message::SCHEMA,
+    guest::SCHEMA,
     boot::SCHEMA,
     device::SCHEMA,
     proxy::SCHEMA,

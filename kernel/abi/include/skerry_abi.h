@@ -113,6 +113,8 @@
 // Request: like `UP_BORROW`, for an XEMEM attachment. The result is the number of `Imported` extents
 // in the page at the physical address `args[2]`. The first has the address, and the others follow it.
 #define SKERRY_UP_IMPORT 0x1eUL
+// The guest has ended, or cannot start, for the reason in `Control.reason`.
+#define SKERRY_UP_GUEST_ENDED 0x1fUL
 // The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
 #define SKERRY_DOWN_ADD_BLOCK 0x40UL
 // A proxy has started as `process`, with the twin `thread` whose id is also its process id.
@@ -141,6 +143,8 @@
 // Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
 // See `Control.acknowledged`.
 #define SKERRY_DOWN_WITHDRAW 0x49UL
+// Start the guest on `args[2]` cores. `args[0]` and `args[1]` are the fields of `GuestStart`.
+#define SKERRY_DOWN_START_GUEST 0x4aUL
 // In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
 #define SKERRY_NEVER_BEGUN 0x1UL
 // Linux's `ERESTARTNOINTR`.
@@ -205,6 +209,137 @@ struct skerry_ring {
 	struct skerry_slot slots[512];
 };
 _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
+
+// An I/O APIC names its destination in eight bits, and 255 means all.
+#define SKERRY_MAX_GUEST_CORES 0xffUL
+#define SKERRY_MAX_GUEST_DEVICES 0x10UL
+#define SKERRY_GUEST_LOW_MEMORY 0xc0000000UL
+#define SKERRY_GUEST_HIGH_MEMORY 0x100000000UL
+// The registers of slot `n` are at `GUEST_DEVICES + n * GUEST_DEVICE_SIZE`.
+#define SKERRY_GUEST_DEVICES 0xd0000000UL
+#define SKERRY_GUEST_DEVICE_SIZE 0x1000UL
+// Slot `n` raises the I/O APIC's pin, or the SPI, `GUEST_FIRST_INTERRUPT + n`, on an edge.
+#define SKERRY_GUEST_FIRST_INTERRUPT 0x8UL
+// The local APICs are always in x2APIC mode. There is no PIC, PIT, RTC or PCI.
+#define SKERRY_GUEST_X86_IO_APIC 0xfec00000UL
+// As much of an 8250 as `earlycon` needs. Its lines go to the enclave's log.
+#define SKERRY_GUEST_X86_CONSOLE_PORT 0x3f8UL
+// ACPI's sleep control and status register. Any sleep state turns the guest off.
+#define SKERRY_GUEST_X86_SLEEP_PORT 0x600UL
+// ACPI's reset register.
+#define SKERRY_GUEST_X86_RESET_PORT 0x601UL
+// A GICv3 without an ITS. Each vCPU has 128 KiB of redistributor. PSCI is called with `hvc`.
+#define SKERRY_GUEST_ARM64_DISTRIBUTOR 0xc0000000UL
+#define SKERRY_GUEST_ARM64_REDISTRIBUTORS 0xc0100000UL
+// As much of a PL011 as `earlycon` needs.
+#define SKERRY_GUEST_ARM64_CONSOLE 0xc0010000UL
+// On an enclave that hosts a guest: return a guest descriptor. The argument is unused.
+#define SKERRY_IOCTL_OPEN_GUEST 0xc008b930UL
+// On a guest: describe it.
+#define SKERRY_IOCTL_GUEST_INFO 0xc010b931UL
+// On a guest that has not started: return the descriptor of the slot that the argument points at.
+#define SKERRY_IOCTL_OPEN_DEVICE 0xc008b932UL
+// On a guest: start its first vCPU, once.
+#define SKERRY_IOCTL_START_GUEST 0xc010b933UL
+// On a device: take what has happened since the last call, which may be nothing. It never waits.
+#define SKERRY_IOCTL_DEVICE_EVENT 0xc020b934UL
+// On a device: finish the access of the last event. The argument points at the value that was read.
+#define SKERRY_IOCTL_DEVICE_ANSWER 0xc008b935UL
+// On a device: set the bits that the argument points at in `InterruptStatus`, and interrupt the guest.
+#define SKERRY_IOCTL_DEVICE_INTERRUPT 0xc008b936UL
+#define SKERRY_ACCESS_NONE 0x0UL
+#define SKERRY_ACCESS_READ 0x1UL
+#define SKERRY_ACCESS_WRITE 0x2UL
+// The guest's timer is due.
+#define SKERRY_EXIT_TIMER 0x0UL
+// Another vCPU has sent it an interrupt.
+#define SKERRY_EXIT_PEER_INTERRUPT 0x1UL
+// The node has interrupted it, for a device.
+#define SKERRY_EXIT_NODE_INTERRUPT 0x2UL
+// It has become able to take an interrupt that was waiting.
+#define SKERRY_EXIT_INTERRUPT_WINDOW 0x3UL
+// It has used its interrupt controller or its timer.
+#define SKERRY_EXIT_INTERRUPT_CONTROLLER 0x4UL
+// It has used another model-specific or system register, or asked what the CPU is.
+#define SKERRY_EXIT_REGISTER 0x5UL
+#define SKERRY_EXIT_PORT 0x6UL
+// It has used the registers of a device that lie in its address space.
+#define SKERRY_EXIT_DEVICE 0x7UL
+// It has touched any other address that is not mapped.
+#define SKERRY_EXIT_NESTED_PAGE_FAULT 0x8UL
+#define SKERRY_EXIT_HYPERCALL 0x9UL
+#define SKERRY_EXIT_OTHER 0xaUL
+// Room for the reasons, in whole cache lines.
+#define SKERRY_EXIT_REASONS 0x10UL
+
+struct skerry_guest_info {
+	// A multiple of 2 MiB.
+	__u64 memory_size;
+	__u64 core_count;
+};
+_Static_assert(sizeof(struct skerry_guest_info) == 16, "layout");
+
+// On x86-64 the vCPU starts by Linux's 32-bit boot protocol: in flat protected mode, with `argument` in
+// `esi`. On arm64 it starts at EL1 with its MMU off, and `argument` in `x0`.
+struct skerry_guest_start {
+	__u64 entry;
+	__u64 argument;
+};
+_Static_assert(sizeof(struct skerry_guest_start) == 16, "layout");
+
+// The guest chooses every field.
+struct skerry_device_event {
+	// One bit for each queue that has been notified. Queues from 63 on share the last bit.
+	__u64 queues;
+	// Unless this is `ACCESS_NONE`, a vCPU waits for `IOCTL_DEVICE_ANSWER`, after a write too.
+	__u32 access;
+	// 1, 2, 4 or 8 bytes.
+	__u32 size;
+	// From the start of the slot.
+	__u64 offset;
+	__u64 value;
+};
+_Static_assert(sizeof(struct skerry_device_event) == 32, "layout");
+
+// What the module and the VMM share about one slot.
+struct skerry_device_line {
+	// The VMM rings Linux only for a bit that was clear, and the module clears them only for a back end.
+	// So a guest cannot interrupt the node faster than its back ends work.
+	__u64 queues;
+	// `InterruptStatus`.
+	__u32 causes;
+	// The core that the guest has routed the slot's interrupt to.
+	__u32 target;
+	// Set by the VMM after the four fields below, and cleared by the module after `value`.
+	__u32 access;
+	// The core that waits for the answer.
+	__u32 asker;
+	__u32 size;
+	__u32 offset;
+	__u64 value;
+	__u64 padding[11];
+};
+_Static_assert(sizeof(struct skerry_device_line) == 128, "layout");
+
+// One vCPU's exits, by reason.
+struct skerry_exit_counts {
+	__u64 counts[16];
+};
+_Static_assert(sizeof(struct skerry_exit_counts) == 128, "layout");
+
+// The part of `Control` that concerns a guest.
+struct skerry_guest_control {
+	struct skerry_device_line devices[16];
+	struct skerry_exit_counts exits[255];
+	// The bytes of the first block that the co-kernel keeps, or 0 if the enclave hosts no guest.
+	__u64 kept;
+	// One bit for each slot that has a back end. It does not change once the guest has started.
+	__u32 present;
+	// One bit for each slot whose interrupt the VMM has yet to pass on.
+	__u32 raised;
+	__u64 padding[14];
+};
+_Static_assert(sizeof(struct skerry_guest_control) == 34816, "layout");
 
 // "SKERRYCK" in little-endian order.
 #define SKERRY_IMAGE_MAGIC 0x4b43595252454b53UL
@@ -287,6 +422,7 @@ struct skerry_control {
 	struct skerry_ring up;
 	// Messages to the co-kernel.
 	struct skerry_ring down;
+	struct skerry_guest_control guest;
 	// The frequency of the cycle counter.
 	__u64 counter_hz;
 	// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
@@ -308,6 +444,7 @@ struct skerry_control {
 	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
 	__u32 panicked;
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+	// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
 	__u32 stopping;
 	__u8 reason[256];
 	// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.
@@ -324,7 +461,7 @@ struct skerry_control {
 	__u64 log_length;
 	__u8 log[32768];
 };
-_Static_assert(sizeof(struct skerry_control) == 160648, "layout");
+_Static_assert(sizeof(struct skerry_control) == 195464, "layout");
 
 #define SKERRY_IOCTL_TYPE 0xb9UL
 #define SKERRY_NAME_SIZE 0x80UL
@@ -348,7 +485,7 @@ _Static_assert(sizeof(struct skerry_control) == 160648, "layout");
 // request once other enclaves have ended.
 #define SKERRY_IOCTL_CREATE 0xc1b8b907UL
 // On an enclave: describe it.
-#define SKERRY_IOCTL_ENCLAVE_INFO 0xc1d8b908UL
+#define SKERRY_IOCTL_ENCLAVE_INFO 0xc258b908UL
 // On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
 // The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
 #define SKERRY_IOCTL_NEW_PROCESS 0xc008b909UL
@@ -366,6 +503,8 @@ _Static_assert(sizeof(struct skerry_control) == 160648, "layout");
 #define SKERRY_ENCLAVE_ENDED 0x2UL
 // In `flags`: the kubelet granted the resources, and so accounts for them itself.
 #define SKERRY_ENCLAVE_FROM_KUBELET 0x1UL
+// In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
+#define SKERRY_ENCLAVE_HOSTS_GUEST 0x2UL
 // In `Create.cpus` and `Create.nodes`: let the module choose.
 #define SKERRY_ANY 0xffffffffUL
 
@@ -427,9 +566,11 @@ struct skerry_enclave_info {
 	// Frames that the co-kernel has freed and Linux still references.
 	__u64 quarantined_frames;
 	__u64 oom_kills;
+	// A guest's exits, by the `EXIT_` constants.
+	__u64 exits[16];
 	__u8 reason[256];
 };
-_Static_assert(sizeof(struct skerry_enclave_info) == 472, "layout");
+_Static_assert(sizeof(struct skerry_enclave_info) == 600, "layout");
 
 struct skerry_create {
 	__u8 name[128];

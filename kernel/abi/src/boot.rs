@@ -17,6 +17,7 @@
 
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use crate::guest::GuestControl;
 use crate::message::Ring;
 
 abi! {
@@ -100,6 +101,7 @@ abi! {
         up: Ring,
         /// Messages to the co-kernel.
         down: Ring,
+        guest: GuestControl,
         /// The frequency of the cycle counter.
         counter_hz: u64,
         /// The frequency of the local timer before any divider, or 0 if the co-kernel must measure it.
@@ -121,6 +123,7 @@ abi! {
         /// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
         panicked: AtomicU32,
         /// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
+        /// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
         stopping: AtomicU32,
         reason: AtomicU8[REASON_SIZE],
         /// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.

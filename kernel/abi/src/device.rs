@@ -8,6 +8,7 @@
 //! An enclave descriptor polls readable once the enclave has crashed.
 
 use crate::boot::REASON_SIZE;
+use crate::guest::EXIT_REASONS;
 use crate::schema::ioctl;
 
 abi! {
@@ -56,6 +57,8 @@ abi! {
 
         /// In `flags`: the kubelet granted the resources, and so accounts for them itself.
         ENCLAVE_FROM_KUBELET = 1;
+        /// In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
+        ENCLAVE_HOSTS_GUEST = 2;
 
         /// In `Create.cpus` and `Create.nodes`: let the module choose.
         ANY = 0xffff_ffff;
@@ -115,6 +118,8 @@ abi! {
         /// Frames that the co-kernel has freed and Linux still references.
         quarantined_frames: u64,
         oom_kills: u64,
+        /// A guest's exits, by the `EXIT_` constants.
+        exits: u64[EXIT_REASONS],
         reason: u8[REASON_SIZE],
     }
 

@@ -11,6 +11,7 @@ pub mod schema;
 
 pub mod boot;
 pub mod device;
+pub mod guest;
 pub mod message;
 pub mod monitor;
 pub mod proxy;

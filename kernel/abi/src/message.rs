@@ -114,6 +114,8 @@ abi! {
         /// Request: like `UP_BORROW`, for an XEMEM attachment. The result is the number of `Imported` extents
         /// in the page at the physical address `args[2]`. The first has the address, and the others follow it.
         UP_IMPORT = 30;
+        /// The guest has ended, or cannot start, for the reason in `Control.reason`.
+        UP_GUEST_ENDED = 31;
 
         /// The block at the physical address `args[0]`, of NUMA node `args[1]`, joins the grant.
         DOWN_ADD_BLOCK = 64;
@@ -143,6 +145,8 @@ abi! {
         /// Linux needs the frames back that `process` has borrowed from `args[0]` up to `args[1]`.
         /// See `Control.acknowledged`.
         DOWN_WITHDRAW = 73;
+        /// Start the guest on `args[2]` cores. `args[0]` and `args[1]` are the fields of `GuestStart`.
+        DOWN_START_GUEST = 74;
 
         /// In `args[1]` of a reply of `-ESRCH`: no twin had taken the request.
         NEVER_BEGUN = 1;
