@@ -112,11 +112,9 @@ func (d device) Create(r Request) (Enclave, error) {
 		Nodes: ioctl.Address(&pins, r.Nodes), BlockCount: uint32(len(r.Nodes)),
 		Filter: ioctl.Address(&pins, r.Filter), FilterLength: uint32(len(r.Filter)),
 		Image: ioctl.Address(&pins, r.Image), ImageSize: uint64(len(r.Image)),
+		Flags: r.Flags(),
 	}
 	copy(call.Name[:abi.NameSize-1], r.Name)
-	if r.FromKubelet {
-		call.Flags = abi.EnclaveFromKubelet
-	}
 	fd, err := ioctl.Call(d.File, abi.IoctlCreate, &call)
 	if err != nil {
 		return nil, explained("create the enclave", err, call.Error[:])
@@ -133,4 +131,12 @@ func (e enclave) Info() (info abi.EnclaveInfo, err error) {
 
 func (e enclave) NewProcess() (int, error) {
 	return ioctl.Call(e.File, abi.IoctlNewProcess, new(uint64))
+}
+
+func (e enclave) OpenGuest() (*os.File, error) {
+	fd, err := ioctl.Call(e.File, abi.IoctlOpenGuest, new(uint64))
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the enclave's guest: %w", err)
+	}
+	return os.NewFile(uintptr(fd), "guest"), nil
 }

@@ -4,6 +4,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/docker/go-units"
 
@@ -17,6 +18,14 @@ const (
 	ProxyPath   = "/usr/lib/skerry/proxy"
 	ModulePath  = "/usr/lib/skerry/skerry.ko"
 	CommandPath = "/usr/bin/skerry"
+)
+
+// Where a node keeps the parts that only guests need.
+const (
+	DevicesPath     = "/usr/lib/skerry/devices"
+	HolderPath      = "/usr/lib/skerry/pause"
+	GuestKernelPath = "/usr/lib/skerry/guest/vmlinuz"
+	GuestRootPath   = "/usr/lib/skerry/guest/root.img"
 )
 
 // GuardCommand is the subcommand of CommandPath that stops a container with a grant from running on Linux.
@@ -48,6 +57,8 @@ type Enclave interface {
 	Info() (abi.EnclaveInfo, error)
 	// NewProcess returns the descriptor for one proxy. The caller closes it.
 	NewProcess() (int, error)
+	// OpenGuest returns the descriptor for a guest's back ends. It polls POLLHUP once the enclave has stopped.
+	OpenGuest() (*os.File, error)
 	Close() error
 }
 
@@ -72,8 +83,21 @@ type Request struct {
 	Placement
 	Name        string
 	FromKubelet bool
-	Filter      []abi.FilterInstruction
-	Image       []byte
+	// HostsGuest has the co-kernel run a VM, and no process.
+	HostsGuest bool
+	Filter     []abi.FilterInstruction
+	Image      []byte
+}
+
+// Flags returns the flags of the enclave, as the module takes and reports them.
+func (r Request) Flags() (flags uint32) {
+	if r.FromKubelet {
+		flags |= abi.EnclaveFromKubelet
+	}
+	if r.HostsGuest {
+		flags |= abi.EnclaveHostsGuest
+	}
+	return flags
 }
 
 // State is the pool at one moment.

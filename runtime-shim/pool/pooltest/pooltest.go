@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/pool"
 )
@@ -23,15 +21,16 @@ type Pool struct {
 	Counts map[uint64][]uint64
 
 	mu       sync.Mutex
-	state    pool.State     // Guarded by mu.
-	requests []pool.Request // Guarded by mu.
-	changed  chan struct{}  // Closed by the first change after State. Guarded by mu.
-	listed   chan struct{}  // What changed was at the last State. Guarded by mu.
+	guests   map[uint64][]*os.File // The far ends of each enclave's guest descriptors. Guarded by mu.
+	state    pool.State            // Guarded by mu.
+	requests []pool.Request        // Guarded by mu.
+	changed  chan struct{}         // Closed by the first change after State. Guarded by mu.
+	listed   chan struct{}         // What changed was at the last State. Guarded by mu.
 }
 
 // New returns a pool that has so many cores and blocks on each NUMA node.
 func New(nodes, cores, blocks int) *Pool {
-	p := &Pool{changed: make(chan struct{})}
+	p := &Pool{changed: make(chan struct{}), guests: map[uint64][]*os.File{}}
 	for node := range uint32(nodes) {
 		p.grow(node, cores, blocks)
 	}
@@ -110,11 +109,8 @@ func (*Pool) Close() error { return nil }
 // Create takes all that the request names, or nothing.
 func (p *Pool) Create(r pool.Request) (created pool.Enclave, err error) {
 	p.Edit(func(s *pool.State) {
-		info := abi.EnclaveInfo{ID: uint64(len(s.Enclaves) + 1), CoreCount: uint32(len(r.CPUs)), BlockCount: uint32(len(r.Nodes))}
+		info := abi.EnclaveInfo{ID: uint64(len(s.Enclaves) + 1), Flags: r.Flags(), CoreCount: uint32(len(r.CPUs)), BlockCount: uint32(len(r.Nodes))}
 		copy(info.Name[:], r.Name)
-		if r.FromKubelet {
-			info.Flags = abi.EnclaveFromKubelet
-		}
 		next := clone(*s)
 		if !take(&next, r.Placement, info.ID) {
 			err = pool.ErrBusy
@@ -155,29 +151,4 @@ func eachResource(s *pool.State, visit func(state *uint32, holder *uint64)) {
 	for i := range s.Blocks {
 		visit(&s.Blocks[i].State, &s.Blocks[i].Enclave)
 	}
-}
-
-type enclave struct {
-	pool *Pool
-	id   uint64
-}
-
-func (e enclave) Info() (abi.EnclaveInfo, error) {
-	e.pool.mu.Lock()
-	defer e.pool.mu.Unlock()
-	return e.pool.state.Enclaves[e.id-1], nil
-}
-
-func (enclave) NewProcess() (int, error) { return unix.Open(os.DevNull, unix.O_CLOEXEC, 0) }
-
-func (e enclave) Close() error {
-	e.pool.Edit(func(s *pool.State) {
-		s.Enclaves[e.id-1].State = abi.EnclaveEnded
-		eachResource(s, func(state *uint32, holder *uint64) {
-			if *holder == e.id {
-				*state = abi.ResourceReturning
-			}
-		})
-	})
-	return nil
 }
