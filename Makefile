@@ -24,9 +24,9 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 
 PROGRAMS := containerd runc cni nerdctl
-COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/...
+COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/... ./rootfs/cmd/...
 KERNELS := linux loader xemem proxy cokernel $(HYPERVISOR)
-PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands images
+PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands devices guest-root images
 LINTERS := lint-go lint-rust lint-c lint-scripts lint-chart lint-tests
 .PHONY: help setup metrics-server build demo demo-in-situ lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
 
@@ -111,6 +111,13 @@ cokernel:
 monitor: linux
 	@with_progress "Building the monitor" hypervisor/monitor/build.sh $(OUT)/monitor.bin
 	@hypervisor/monitor/join.sh $(OUT)/monitor.bin $(OUT)/kernel/vmlinuz $(OUT)/monitor.img
+
+devices:
+	@with_progress "Building the back ends" hypervisor/devices/build.sh $(ARCH) $(OUT)/devices
+
+guest-root: commands runc
+	@with_progress "Building the guest's root" \
+		rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img
 
 # The archives in build/ hold every architecture that has been built.
 images: commands $(OUT)/pause $(OUT)/pi

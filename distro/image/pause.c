@@ -1,4 +1,4 @@
-/* The first process of a pod's sandbox: it holds the namespaces open. */
+/* The first process of a pod's sandbox, and a VM's stand-in on the node: it holds namespaces open. */
 #include <signal.h>
 
 int main(void)

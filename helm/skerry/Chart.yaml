@@ -1,6 +1,6 @@
 apiVersion: v2
 name: skerry
-description: Run pods on a lightweight co-kernel, on cores and memory taken from Linux
+description: Run pods on a lightweight co-kernel or in its VMs, on cores and memory taken from Linux
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

@@ -1,6 +1,12 @@
-runtimeClass:
-  # The runtime handler in containerd's configuration.
-  handler: kitten
+# Each class names its runtime handler in containerd's configuration.
+runtimeClasses:
+  kitten:
+    handler: kitten
+  palacios:
+    handler: palacios
+    # What a VM's back ends may take from Linux, beyond the pod's own requests and limits.
+    overhead:
+      memory: 64Mi
 
 devicePlugin:
   image:
@@ -16,6 +22,6 @@ devicePlugin:
   # The directory where containerd looks for CDI specifications.
   cdiDir: /var/run/cdi
 
-# The nodes that have Skerry installed. These apply to the device plugin and to every kitten pod.
+# The nodes that have Skerry installed. These apply to the device plugin and to every pod of these classes.
 nodeSelector: {}
 tolerations: []

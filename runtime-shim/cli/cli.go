@@ -45,7 +45,7 @@ func guardCommand() *cobra.Command {
 		Use:    pool.GuardCommand,
 		Hidden: true,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("this container asks for skerry.io resources, but would run on Linux: add `runtimeClassName: kitten` to the pod, or remove the limits")
+			return errors.New("this container asks for skerry.io resources, but would run on Linux: add `runtimeClassName: kitten` or `palacios` to the pod, or remove the limits")
 		},
 	}
 }
