@@ -53,12 +53,14 @@ lint: setup $(LINTERS) ## Run the formatters' checks and the linters
 
 unit: setup ## Run the tests that need no emulator
 	cargo test --workspace --locked
+	hypervisor/devices/check.sh test
 	go test ./...
 	$(LIBRARY) test OUT=$(abspath $(OUT))
 	$(MAKE) -C kernel/xemem/python test
 
 test: lint unit test-parts ## Run lint, unit and the end-to-end tests, as CI does
 	$(MAKE) -C tests e2e
+	hypervisor/devices/check.sh lint arm64
 	$(MAKE) lint-c kernels ARCH=arm64
 	$(MAKE) -C tests kernels ARCH=arm64
 
@@ -116,8 +118,7 @@ devices:
 	@with_progress "Building the back ends" hypervisor/devices/build.sh $(ARCH) $(OUT)/devices
 
 guest-root: commands runc
-	@with_progress "Building the guest's root" \
-		rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img
+	@rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img
 
 # The archives in build/ hold every architecture that has been built.
 images: commands $(OUT)/pause $(OUT)/pi
@@ -151,6 +152,7 @@ lint-go:
 
 lint-rust:
 	kernel/cokernel/lint.sh
+	hypervisor/devices/check.sh lint
 
 lint-c: linux
 	$(LOADER) lint OUT=$(abspath $(OUT))/lint

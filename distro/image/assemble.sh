@@ -26,7 +26,7 @@ ln -s ../proc/self/mounts "$root/etc/mtab"
 
 put /sbin "$build/bin/init"
 put /usr/bin "$build"/bin/{skerry,containerd-shim-kitten-v2}
-ln -s containerd-shim-kitten-v2 "$root/usr/bin/containerd-shim-palacios-v2"
+ln "$root"/usr/bin/containerd-shim-{kitten,palacios}-v2
 put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko,xemem.ko,libxpmem.so.0,devices,pause}
 put /usr/lib/skerry/guest "$build/kernel/vmlinuz"
 cp "$build/guest-root.img" "$root/usr/lib/skerry/guest/root.img"

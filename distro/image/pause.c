@@ -1,4 +1,4 @@
-/* The first process of a pod's sandbox, and a VM's stand-in on the node: it holds namespaces open. */
+/* Holds namespaces open: as the first process of a pod's sandbox, and on the node for a VM. */
 #include <signal.h>
 
 int main(void)
