@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs the missing Debian packages, and QEMU 10 from backports.
+# Usage: debian.sh [PACKAGE...]
+# Installs the missing Debian packages, any that are named, and QEMU 10 from backports.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../lib.sh"
@@ -16,7 +17,8 @@ packages=(
 	# The tests read core files of both architectures
 	gdb-multiarch
 	# Set-up and linters
-	ca-certificates git python3-venv shellcheck clang-format
+	ca-certificates curl git python3-venv shellcheck clang-format
+	"$@"
 )
 # Debian 12's own QEMU 7.2 cannot emulate x2APIC.
 qemu_packages=(qemu-system-x86 qemu-system-arm)

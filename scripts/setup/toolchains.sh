@@ -50,7 +50,7 @@ has_suitable_go() {
 lock "$tools"
 mkdir -p "$tools" "$SKERRY_CACHE/bin"
 provide "cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt" \
-	rust=1.94.0 rust-src=1.94.0
+	rust=1.94.0 rust-src=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0
 provide "kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl etcd helm" \
 	kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
 provide coredns coredns=1.8.4
