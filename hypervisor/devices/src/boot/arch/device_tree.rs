@@ -1,0 +1,109 @@
+//! The device tree of an arm64 guest.
+
+use anyhow::Result;
+use skerry_abi::guest::{GUEST_ARM64_DISTRIBUTOR, GUEST_ARM64_REDISTRIBUTORS, GUEST_DEVICE_SIZE};
+use vm_fdt::{FdtWriter, FdtWriterResult};
+use vm_memory::{GuestMemory, GuestMemoryRegion};
+
+use crate::boot::{Machine, seed};
+
+const GIC_HANDLE: u32 = 1;
+const DISTRIBUTOR_SIZE: u64 = 64 << 10;
+const REDISTRIBUTOR_SIZE: u64 = 128 << 10;
+
+// The first and last cells of a GIC's interrupt.
+const SPI: u32 = 0;
+const PPI: u32 = 1;
+const RISING_EDGE: u32 = 1;
+const HIGH_LEVEL: u32 = 4;
+/// The secure, physical, virtual and hypervisor timers.
+const TIMER_PPIS: [u32; 4] = [13, 14, 11, 10];
+
+fn node(
+    tree: &mut FdtWriter,
+    name: &str,
+    fill: impl FnOnce(&mut FdtWriter) -> FdtWriterResult<()>,
+) -> FdtWriterResult<()> {
+    let node = tree.begin_node(name)?;
+    fill(tree)?;
+    tree.end_node(node)
+}
+
+pub fn build(machine: &Machine, command_line: &str) -> Result<Vec<u8>> {
+    let (random_seed, layout_seed) = (seed::<32>()?, seed::<8>()?);
+    let mut tree = FdtWriter::new()?;
+    node(&mut tree, "", |tree| {
+        tree.property_string("compatible", "linux,dummy-virt")?;
+        tree.property_u32("#address-cells", 2)?;
+        tree.property_u32("#size-cells", 2)?;
+        tree.property_u32("interrupt-parent", GIC_HANDLE)?;
+        node(tree, "chosen", |tree| {
+            tree.property_string("bootargs", command_line)?;
+            tree.property("rng-seed", &random_seed)?;
+            tree.property("kaslr-seed", &layout_seed)
+        })?;
+        add_memory(tree, machine)?;
+        add_cores(tree, machine)?;
+        add_interrupts(tree, machine)?;
+        add_devices(tree, machine)
+    })?;
+    Ok(tree.finish()?)
+}
+
+fn add_memory(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
+    let ranges: Vec<_> =
+        machine.memory.iter().flat_map(|region| [region.start_addr().0, region.len()]).collect();
+    node(tree, "memory@0", |tree| {
+        tree.property_string("device_type", "memory")?;
+        tree.property_array_u64("reg", &ranges)
+    })
+}
+
+fn add_cores(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
+    node(tree, "psci", |tree| {
+        tree.property_string("compatible", "arm,psci-0.2")?;
+        tree.property_string("method", "hvc")
+    })?;
+    node(tree, "cpus", |tree| {
+        tree.property_u32("#address-cells", 1)?;
+        tree.property_u32("#size-cells", 0)?;
+        (0..machine.cores as u32).try_for_each(|core| {
+            let affinity = ((core / 16) << 8) | (core % 16);
+            node(tree, &format!("cpu@{affinity:x}"), |tree| {
+                tree.property_string("device_type", "cpu")?;
+                tree.property_string("compatible", "arm,armv8")?;
+                tree.property_string("enable-method", "psci")?;
+                tree.property_u32("reg", affinity)
+            })
+        })
+    })
+}
+
+fn add_interrupts(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
+    node(tree, &format!("interrupt-controller@{GUEST_ARM64_DISTRIBUTOR:x}"), |tree| {
+        let distributor = [GUEST_ARM64_DISTRIBUTOR, DISTRIBUTOR_SIZE];
+        let redistributors = [GUEST_ARM64_REDISTRIBUTORS, machine.cores * REDISTRIBUTOR_SIZE];
+        tree.property_string("compatible", "arm,gic-v3")?;
+        tree.property_null("interrupt-controller")?;
+        tree.property_u32("#interrupt-cells", 3)?;
+        tree.property_u32("#address-cells", 0)?;
+        tree.property_array_u64("reg", [distributor, redistributors].as_flattened())?;
+        tree.property_phandle(GIC_HANDLE)
+    })?;
+    node(tree, "timer", |tree| {
+        tree.property_string("compatible", "arm,armv8-timer")?;
+        tree.property_null("always-on")?;
+        tree.property_array_u32("interrupts", TIMER_PPIS.map(|ppi| [PPI, ppi, HIGH_LEVEL]).as_flattened())
+    })
+}
+
+fn add_devices(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
+    machine.devices().try_for_each(|(address, spi)| {
+        node(tree, &format!("virtio@{address:x}"), |tree| {
+            tree.property_string("compatible", "virtio,mmio")?;
+            tree.property_null("dma-coherent")?;
+            tree.property_array_u64("reg", &[address, GUEST_DEVICE_SIZE])?;
+            tree.property_array_u32("interrupts", &[SPI, spi, RISING_EDGE])
+        })
+    })
+}

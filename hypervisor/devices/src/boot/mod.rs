@@ -1,0 +1,60 @@
+//! Puts a kernel and a description of the machine into the guest's memory.
+
+pub mod arch;
+
+use std::fs::File;
+
+use anyhow::{Context, Result, ensure};
+use skerry_abi::guest::{GUEST_DEVICE_SIZE, GUEST_DEVICES, GUEST_FIRST_INTERRUPT, GuestStart};
+use vm_memory::{GuestAddress, GuestMemory};
+
+use crate::enclave::Memory;
+
+/// The early console is the only one. No device does DMA, so none needs bounce buffers.
+const ARGUMENTS: &str = "root=/dev/vda ro rootfstype=squashfs init=/sbin/agent quiet panic=-1 keep_bootcon \
+                         printk.devkmsg=on swiotlb=noforce";
+/// Linux's limit on both CPUs, with the final zero.
+const COMMAND_LINE_SIZE: usize = 2048;
+
+pub struct Machine {
+    pub memory: &'static Memory,
+    pub cores: u64,
+    /// How many slots have a device, from the first on.
+    pub slots: u64,
+}
+
+impl Machine {
+    /// The address and the interrupt of each device.
+    fn devices(&self) -> impl Iterator<Item = (u64, u32)> {
+        (0..self.slots)
+            .map(|slot| (GUEST_DEVICES + slot * GUEST_DEVICE_SIZE, (GUEST_FIRST_INTERRUPT + slot) as u32))
+    }
+
+    fn check_room(&self, kernel_end: u64) -> Result<()> {
+        let fits = self.memory.check_range(GuestAddress(0), kernel_end as usize);
+        ensure!(
+            fits,
+            "the kernel needs {} MiB to start; give the guest more memory",
+            kernel_end.div_ceil(1 << 20)
+        );
+        Ok(())
+    }
+}
+
+/// `append` is empty, or starts with a space.
+pub fn load(machine: &Machine, mut kernel: File, append: &str) -> Result<GuestStart> {
+    let command_line = format!("{ARGUMENTS} {}{append}", arch::arguments());
+    let excess = (command_line.len() + 1).saturating_sub(COMMAND_LINE_SIZE);
+    ensure!(excess == 0, "the kernel's command line is too long; shorten --append by {excess} bytes");
+    arch::load(machine, &mut kernel, &command_line)
+}
+
+/// A guest has few sources of entropy, and would wait for them.
+fn seed<const SIZE: usize>() -> Result<[u8; SIZE]> {
+    let mut seed = [0; SIZE];
+    // SAFETY: the buffer has that size.
+    if unsafe { libc::getrandom(seed.as_mut_ptr().cast(), SIZE, 0) } != SIZE as isize {
+        return Err(std::io::Error::last_os_error()).context("cannot get a random seed");
+    }
+    Ok(seed)
+}
