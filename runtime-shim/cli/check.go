@@ -19,11 +19,10 @@ import (
 	"skerry.io/skerry/runtime-shim/xemem/admission"
 )
 
-const (
-	shimName = "containerd-shim-kitten-v2"
-	// wrappedRunc is where runc lies on a node that has distro/image/runc.c in its place.
-	wrappedRunc = "/usr/lib/skerry/runc"
-)
+// wrappedRunc is where runc lies on a node that has distro/image/runc.c in its place.
+const wrappedRunc = "/usr/lib/skerry/runc"
+
+func shimName(class string) string { return "containerd-shim-" + class + "-v2" }
 
 // A check returns what it found, or an error with the cause and the fix.
 type check struct {
@@ -43,16 +42,16 @@ func (n Node) checkCommand() *cobra.Command {
 				{"boot arguments", n.checkBootArguments},
 				{"co-kernel", n.checkImage},
 				{"proxy", func() (string, error) { return findProgram(filepath.Join(n.Root, pool.ProxyPath)) }},
-				{"shim", func() (string, error) { return findProgram(shimName) }},
+				{"shim", func() (string, error) { return findProgram(shimName("kitten")) }},
 				{"runc", func() (string, error) { return findProgram("runc") }},
-				{"containerd", n.checkHandler},
+				{"containerd", func() (string, error) { return n.checkHandler("kitten") }},
 			}
 			failures, err := runChecks(cmd.OutOrStdout(), checks, "FAIL")
 			if err != nil {
 				return err
 			}
-			// Enclaves run without these.
-			optional := []check{{"xemem", n.checkXemem}, {"runc wrapper", n.checkWrapper}}
+			// The class kitten runs without these.
+			optional := []check{{"palacios", n.checkPalacios}, {"xemem", n.checkXemem}, {"runc wrapper", n.checkWrapper}}
 			if _, err := runChecks(cmd.OutOrStdout(), optional, "warn"); err != nil {
 				return err
 			}
@@ -133,18 +132,44 @@ func findProgram(name string) (string, error) {
 	return path, nil
 }
 
-func (n Node) checkHandler() (string, error) {
-	handler := regexp.MustCompile(`(?m)^\s*\[.*\.runtimes\.["']?kitten["']?\][^\[]*^\s*runtime_type\s*=\s*["']io\.containerd\.kitten\.v2["']`)
+func (n Node) checkHandler(class string) (string, error) {
+	handler := regexp.MustCompile(`(?m)^\s*\[.*\.runtimes\.["']?` + class + `["']?\][^\[]*^\s*runtime_type\s*=\s*["']io\.containerd\.` + class + `\.v2["']`)
 	for _, pattern := range []string{"etc/containerd/*.toml", "etc/containerd/*/*.toml"} {
 		paths, _ := filepath.Glob(filepath.Join(n.Root, pattern)) // The patterns are well formed.
 		for _, path := range paths {
 			if config, err := os.ReadFile(path); err == nil && handler.Match(config) {
-				return "the runtime handler kitten is in " + path, nil
+				return "the runtime handler " + class + " is in " + path, nil
 			}
 		}
 	}
-	return "", errors.New(`containerd has no runtime handler "kitten", which pods need: in /etc/containerd/config.toml, add the table ` +
-		`[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.kitten] with runtime_type = "io.containerd.kitten.v2", and restart containerd`)
+	return "", fmt.Errorf(`containerd has no runtime handler %q, which pods need: in /etc/containerd/config.toml, add the table `+
+		`[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.%[1]s] with runtime_type = "io.containerd.%[1]s.v2", and restart containerd`, class)
+}
+
+// checkPalacios gives every reason for which the node cannot run VMs.
+func (n Node) checkPalacios() (string, error) {
+	means, err := arch.Virtualization(n.Root)
+	problems := []error{err}
+	var missing []string
+	for _, path := range []string{pool.DevicesPath, pool.HolderPath, pool.GuestKernelPath, pool.GuestRootPath} {
+		if _, err := os.Stat(filepath.Join(n.Root, path)); err != nil {
+			missing = append(missing, path)
+		}
+	}
+	if _, err := exec.LookPath(shimName("palacios")); err != nil {
+		missing = append(missing, shimName("palacios"))
+	}
+	if len(missing) > 0 {
+		problems = append(problems, fmt.Errorf("the node lacks %s: install that", strings.Join(missing, ", ")))
+	}
+	if _, err := os.Stat(filepath.Join(n.Root, "sys/fs/cgroup/cgroup.controllers")); err != nil {
+		problems = append(problems, errors.New("/sys/fs/cgroup is not version 2 of cgroups: boot with the unified hierarchy"))
+	}
+	_, err = n.checkHandler("palacios")
+	if err = errors.Join(append(problems, err)...); err != nil {
+		return "", errors.New("this node cannot run VMs: " + strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return "this node can run VMs, with " + means, nil
 }
 
 func (n Node) checkXemem() (string, error) {

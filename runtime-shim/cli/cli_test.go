@@ -83,7 +83,7 @@ func TestStatus(t *testing.T) {
 		"cores": {"total": 4, "free": 1, "used": 1, "returning": 1, "lost": 1},
 		"memoryBytes": {"total": 1073741824, "free": 671088640, "used": 268435456, "returning": 134217728, "lost": 0},
 		"cpus": [2, 3, 4, 5], "lostCores": [{"cpu": 5, "reason": "it ignored INIT"}]}`, string(got["pool"]))
-	require.JSONEq(t, `[{"id": 2, "name": "job", "state": "running", "grantedBy": "kubelet", "started": "1970-01-01T00:00:00Z",
+	require.JSONEq(t, `[{"id": 2, "name": "job", "class": "kitten", "state": "running", "grantedBy": "kubelet", "started": "1970-01-01T00:00:00Z",
 		"cores": [3], "memoryBytes": 268435456, "freeBytes": 0, "kernelBytes": 4096, "delegatedCallsByName": {"write": 7},
 		"counters": {"busyNanoseconds": 0, "delegatedCalls": 0, "mirrorFaults": 0, "quarantinedFrames": 0, "oomKills": 0}}]`, string(got["enclaves"]))
 
@@ -92,6 +92,26 @@ func TestStatus(t *testing.T) {
 	require.Contains(t, out, "1 of 4 free, 1 returning, 1 lost")
 	require.Contains(t, out, "CPU 5 is lost: it ignored INIT")
 	require.NotContains(t, out, "ended")
+}
+
+func TestStatusCountsAGuestsExits(t *testing.T) {
+	p := pooltest.New(1, 1, 1)
+	_, err := p.Create(pool.Request{Name: "pod", HostsGuest: true})
+	require.NoError(t, err)
+	p.Edit(func(s *pool.State) { s.Enclaves[0].Exits = [abi.ExitReasons]uint64{1, 2, 3, 4, 5, 6, 7, 8, 0, 10, 11} })
+
+	out, err := run(nodeWith(p), "status --json")
+	require.NoError(t, err)
+	var got struct{ Enclaves []map[string]json.RawMessage }
+	require.NoError(t, json.Unmarshal([]byte(out), &got))
+	require.JSONEq(t, `"palacios"`, string(got.Enclaves[0]["class"]))
+	require.JSONEq(t, `{"timer": 1, "peerInterrupt": 2, "nodeInterrupt": 3, "interruptWindow": 4, "interruptController": 5,
+		"register": 6, "port": 7, "device": 8, "nestedPageFault": 0, "hypercall": 10, "other": 11}`, string(got.Enclaves[0]["exits"]))
+
+	out, err = run(nodeWith(p), "status")
+	require.NoError(t, err)
+	require.Regexp(t, `pod +palacios +running`, out)
+	require.Contains(t, out, "device 8, hypercall 10, other 11")
 }
 
 func TestStatusOfAnIdleNodeHasAnEmptyList(t *testing.T) {
@@ -127,6 +147,31 @@ func TestLog(t *testing.T) {
 	require.ErrorContains(t, err, "no running or recently ended enclave")
 }
 
+func install(t *testing.T, root string, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o755))
+	}
+}
+
+func TestCheckSaysWhetherVMsCanRun(t *testing.T) {
+	node := nodeWith(pooltest.New(1, 1, 1))
+	node.Root = t.TempDir()
+	t.Setenv("PATH", filepath.Join(node.Root, "bin"))
+	install(t, node.Root, map[string]string{pool.DevicesPath: "", pool.HolderPath: "", pool.GuestKernelPath: ""})
+	out, _ := run(node, "check")
+	require.Regexp(t, `warn +palacios +this node cannot run VMs: .*; the node lacks \S+/root.img, containerd-shim-palacios-v2: .*; .*cgroups.*; .*handler "palacios"`, out)
+
+	install(t, node.Root, map[string]string{
+		"proc/cpuinfo": "flags\t: fpu svm npt\n", "sys/module/skerry/parameters/monitor": "Y\n",
+		pool.GuestRootPath: "", "bin/" + shimName("palacios"): "", "sys/fs/cgroup/cgroup.controllers": "",
+		"etc/containerd/conf.d/vm.toml": "[plugins.cri.containerd.runtimes.palacios]\nruntime_type = 'io.containerd.palacios.v2'\n",
+	})
+	out, _ = run(node, "check")
+	require.Regexp(t, `ok +palacios +this node can run VMs`, out)
+}
+
 func TestCheck(t *testing.T) {
 	root := t.TempDir()
 	t.Setenv("PATH", filepath.Join(root, "bin"))
@@ -141,13 +186,10 @@ func TestCheck(t *testing.T) {
 		cmdline += " " + argument.Example
 	}
 	pooltest.WriteImage(t, filepath.Join(root, pool.ImagePath), pooltest.ImageHeader())
-	for name, content := range map[string]string{
-		"proc/cmdline": cmdline + "\n", pool.ProxyPath: "", "bin/" + shimName: "", "bin/runc": "",
+	install(t, root, map[string]string{
+		"proc/cmdline": cmdline + "\n", pool.ProxyPath: "", "bin/" + shimName("kitten"): "", "bin/runc": "",
 		"etc/containerd/config.toml": "[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.kitten]\n  runtime_type = 'io.containerd.kitten.v2'\n",
-	} {
-		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755))
-		require.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o755))
-	}
+	})
 	node.Open = nodeWith(pooltest.New(1, 1, 1)).Open
 	out, err = run(node, "check")
 	require.NoError(t, err, out)

@@ -15,9 +15,11 @@ import (
 func (n Node) logCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "log ENCLAVE",
-		Short: "Print a co-kernel's log, also after its enclave has ended",
-		Long:  "Print a co-kernel's log, also after its enclave has ended.\nENCLAVE is a container id, a unique prefix of one, or the number that `skerry status` shows.",
-		Args:  cobra.ExactArgs(1),
+		Short: "Print a co-kernel's log and its guest's console, also after the enclave has ended",
+		Long: "Print a co-kernel's log and its guest's console, also after the enclave has ended.\n" +
+			"ENCLAVE is a container id, a unique prefix of one, or the number that `skerry status` shows.\n" +
+			"A palacios pod's enclave has the id of the pod's sandbox.",
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return n.withPool(func(p pool.Pool, state pool.State) error {
 				info, err := findEnclave(state.Enclaves, args[0])
@@ -70,5 +72,5 @@ func findEnclave(enclaves []abi.EnclaveInfo, query string) (*abi.EnclaveInfo, er
 	for _, info := range named {
 		return info, nil
 	}
-	return nil, fmt.Errorf("no running or recently ended enclave matches %q: give a container id, or a number from `skerry status`", query)
+	return nil, fmt.Errorf("no running or recently ended enclave matches %q: give a container id, the sandbox id of a palacios pod, or a number from `skerry status`", query)
 }

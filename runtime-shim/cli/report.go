@@ -40,6 +40,7 @@ type lostCore struct {
 type enclaveReport struct {
 	ID                   uint64            `json:"id"`
 	Name                 string            `json:"name"`
+	Class                string            `json:"class"`
 	State                string            `json:"state"`
 	Reason               string            `json:"reason,omitempty"`
 	GrantedBy            string            `json:"grantedBy"`
@@ -50,6 +51,22 @@ type enclaveReport struct {
 	KernelBytes          uint64            `json:"kernelBytes"`
 	Counters             counters          `json:"counters"`
 	DelegatedCallsByName map[string]uint64 `json:"delegatedCallsByName"`
+	Exits                map[string]uint64 `json:"exits,omitempty"`
+}
+
+// exitNames names the reasons for which a vCPU leaves its guest.
+var exitNames = [...]string{
+	abi.ExitTimer:               "timer",
+	abi.ExitPeerInterrupt:       "peerInterrupt",
+	abi.ExitNodeInterrupt:       "nodeInterrupt",
+	abi.ExitInterruptWindow:     "interruptWindow",
+	abi.ExitInterruptController: "interruptController",
+	abi.ExitRegister:            "register",
+	abi.ExitPort:                "port",
+	abi.ExitDevice:              "device",
+	abi.ExitNestedPageFault:     "nestedPageFault",
+	abi.ExitHypercall:           "hypercall",
+	abi.ExitOther:               "other",
 }
 
 type counters struct {
@@ -106,6 +123,7 @@ func newEnclaveReport(info *abi.EnclaveInfo, cpus []int, calls []uint64) enclave
 	e := enclaveReport{
 		ID:          info.ID,
 		Name:        text(info.Name[:]),
+		Class:       "kitten",
 		State:       "running",
 		Reason:      text(info.Reason[:]),
 		GrantedBy:   "operator",
@@ -128,6 +146,12 @@ func newEnclaveReport(info *abi.EnclaveInfo, cpus []int, calls []uint64) enclave
 	}
 	if info.Flags&abi.EnclaveFromKubelet != 0 {
 		e.GrantedBy = "kubelet"
+	}
+	if info.Flags&abi.EnclaveHostsGuest != 0 {
+		e.Class, e.Exits = "palacios", map[string]uint64{}
+		for reason, name := range exitNames {
+			e.Exits[name] = info.Exits[reason]
+		}
 	}
 	for number, count := range calls {
 		if count > 0 {

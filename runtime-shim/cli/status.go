@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -48,19 +49,32 @@ func (r report) print(out io.Writer) error {
 	if len(r.Enclaves) == 0 {
 		page.WriteString("\nNo enclave is running.\n")
 	} else {
-		page.WriteString("\nID\tCONTAINER\tSTATE\tGRANTED BY\tCPUS\tMEMORY\tFREE\tKERNEL\tCPU TIME\tDELEGATED CALLS\n")
+		page.WriteString("\nID\tCONTAINER\tCLASS\tSTATE\tGRANTED BY\tCPUS\tMEMORY\tFREE\tKERNEL\tCPU TIME\tDELEGATED CALLS\n")
 	}
 	for _, e := range r.Enclaves {
-		fmt.Fprintf(&page, "%d\t%.12s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\n", e.ID, e.Name, e.State, e.GrantedBy,
+		fmt.Fprintf(&page, "%d\t%.12s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\n", e.ID, e.Name, e.Class, e.State, e.GrantedBy,
 			cpuset.New(e.Cores...), formatBytes(e.MemoryBytes), formatBytes(e.FreeBytes), formatBytes(e.KernelBytes),
 			time.Duration(e.Counters.BusyNanoseconds).Round(time.Millisecond), e.Counters.DelegatedCalls)
 	}
 	for _, e := range r.Enclaves {
+		if e.Exits != nil {
+			fmt.Fprintf(&page, "Exits of enclave %d: %s\n", e.ID, describeExits(e.Exits))
+		}
 		if e.Reason != "" {
 			fmt.Fprintf(&page, "Enclave %d crashed: %s\n", e.ID, e.Reason)
 		}
 	}
 	return printAligned(out, page.String())
+}
+
+func describeExits(exits map[string]uint64) string {
+	var counted []string
+	for _, name := range exitNames {
+		if exits[name] > 0 {
+			counted = append(counted, name+" "+formatCount(exits[name]))
+		}
+	}
+	return cmp.Or(strings.Join(counted, ", "), "none")
 }
 
 func (t tally) describe(format func(uint64) string) string {
