@@ -16,6 +16,8 @@ const (
 const (
 	DriverVirtioFS  = "virtio-fs"
 	DriverEphemeral = "ephemeral"
+	// DriverLocal mounts nothing: it makes a folder, usually inside an ephemeral storage.
+	DriverLocal = "local"
 )
 
 // Where Kata's runtime puts things in a guest.
