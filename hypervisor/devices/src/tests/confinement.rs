@@ -109,7 +109,7 @@ fn few_capabilities_remain_and_proc_leads_nowhere() {
         println!("confined");
         let status = std::io::read_to_string(status).unwrap();
         for line in
-            ["CapPrm:\t00000000800000db", "CapBnd:\t00000000800000db", "NoNewPrivs:\t1", "Seccomp:\t2"]
+            ["CapPrm:\t00000000800000db", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"]
         {
             assert!(status.contains(line), "{line} is not in {status}");
         }
