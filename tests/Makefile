@@ -16,14 +16,19 @@ export ARCH
 # One package at a time, because each boots an emulator.
 GO_TEST := go test -v -p 1 -count 1 -timeout $(TIMEOUT) -tags $(TAGS) -run '$(RUN)' -skip '$(SKIP)'
 
-.PHONY: programs images e2e kernels full bench lint
+.PHONY: programs misdeed images e2e kernels guest-node guests vmx command full bench lint
 .NOTPARALLEL:
 
 programs:
 	@programs/musl.sh $(ARCH) $(OUT)/musl
 	@with_progress "Building the test programs" $(MAKE) -C programs -j"$$(nproc)" OUT=$(OUT)
 
-images: programs
+# A module for guests, which run the node's kernel.
+misdeed:
+	@with_progress "Building misdeed.ko" $(MAKE) -C programs/guest lint OUT=$(OUT) \
+		KDIR=$(abspath $(OUT)/../kernel/kdir) CROSS_COMPILE="$$(tool_prefix $(ARCH))"
+
+images: programs misdeed
 	@GOARCH=$(ARCH) go build -ldflags='-s -w' -o $(OUT)/bin/ ./programs/httpd
 ifeq ($(ARCH),amd64)
 	@programs/xemem/stock.sh $(OUT)/stock
@@ -37,10 +42,23 @@ endif
 e2e: images
 	$(GO_TEST) $(SUITES:%=./e2e/%)
 
-kernels: programs
-	@images/small-node.sh $(ARCH) $(OUT)
+command:
 	@cd .. && go build -ldflags=-w -o build/amd64/bin/ ./runtime-shim/cmd/skerry && update build/amd64/bin/skerry bin/skerry
+
+kernels: programs command
+	@images/small-node.sh $(ARCH) $(OUT) small
 	$(GO_TEST) ./e2e/kernels
+
+guest-node: programs misdeed command
+	@images/small-node.sh $(ARCH) $(OUT) guest
+
+guests: guest-node
+	$(GO_TEST) ./e2e/guests
+
+vmx: guest-node
+	@../scripts/setup/debian.sh bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
+	@images/bochs-disc.sh $(OUT)
+	$(GO_TEST) ./e2e/vmx
 
 full:
 	@./full.sh $(SHARDS)

@@ -11,18 +11,30 @@ shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,sto
 shards+=(amd64-{posix,cpython,cpython-spawn,stress-ng} arm64-posix)
 shards+=({amd64,arm64}-{hpc,xemem} amd64-in-situ)
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
+shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes}} amd64-vmx)
 # A pass must be that of a whole suite.
 unset CASES
 
 suite() {
 	make test-parts ARCH="$1"
-	make -C tests e2e ARCH="$1" TAGS=e2e,full SUITES="$2" "${@:3}"
+	make -C tests e2e ARCH="$1" TAGS=e2e,full SUITES="$2" SKIP=^TestPalacios "${@:3}"
+}
+
+# guest_node ARCH TARGET builds what the small node needs to host a guest, and runs a suite on it.
+guest_node() {
+	make kernels devices guest-root "build/$1/pause" ARCH="$1"
+	make -C tests "$2" ARCH="$1" TAGS=e2e,full
 }
 
 run_shard() {
 	local arch=${1%%-*}
 	case $1 in
-	*-containers) suite "$arch" containers SKIP=HundredCycles ;;
+	*-palacios-*)
+		[[ $1 != *-kubectl ]] || make metrics-server
+		suite "$arch" "${1##*-}" RUN=^TestPalacios SKIP= TIMEOUT=2h
+		;;
+	*-guests | *-vmx) guest_node "$arch" "${1#*-}" ;;
+	*-containers) suite "$arch" containers SKIP='HundredCycles|^TestPalacios' ;;
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
 	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
 	*-hpc) suite "$arch" hpc ;;

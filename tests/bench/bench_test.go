@@ -3,7 +3,6 @@
 package bench
 
 import (
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,9 +14,6 @@ import (
 
 	h "skerry.io/skerry/tests/harness"
 )
-
-//go:embed neighbour.sh
-var neighbour string
 
 func TestMain(m *testing.M) { h.Main(m) }
 
@@ -148,7 +144,7 @@ func (s session) mpi() {
 }
 
 func (s session) noise() {
-	noisy := s.node.Exec("taskset", "3", "sh", "-c", neighbour)
+	noisy := s.node.Exec("taskset", "3", "sh", "-c", h.NoisyNeighbour)
 	noisy.Await("ready")
 	s.record(s.measure("", "5", "detours", "2"), "")
 

@@ -63,6 +63,11 @@ func Arch() string { return cmp.Or(os.Getenv("ARCH"), "amd64") }
 // Built returns the path of a build output.
 func Built(name string) string { return Checkout(filepath.Join("build", Arch(), name)) }
 
+// emulatorFile returns the path of a file of the first node's emulator.
+func emulatorFile(name string) string {
+	return filepath.Join(os.Getenv("SKERRY_CACHE"), "clusters", clusterName, "node1", name)
+}
+
 // Up returns the node of a cluster that "dev up" started with these flags.
 func Up(t testing.TB, flags ...string) *Node {
 	t.Helper()
@@ -105,5 +110,20 @@ func (n *Node) diagnose() {
 	if _, sinceBoot, _ := strings.Cut(string(console), nodeconfig.ReadyMessage); strings.TrimSpace(sinceBoot) != "" {
 		n.t.Logf("the console since the boot:%s", sinceBoot)
 	}
+	n.LogEnclaves()
 	n.Spoil()
+}
+
+// LogEnclaves logs the pool, the logs of the newest enclaves, and the last complaints of containerd and its shims.
+func (n *Node) LogEnclaves() {
+	n.t.Helper()
+	// An enclave has the name of its shim. The small node has no containerd.
+	report, _ := n.Inspect(`log=/var/log/containerd.log
+		[ -e $log ] || exit 0
+		grep -E 'level=(warning|error|fatal)|^panic' $log | tail -n 15 | cut -c1-600
+		for id in $(sed -n 's/.*connecting to shim \([0-9a-f]*\).*/\1/p' $log | tail -n 3); do
+			skerry log "$id" 2>/dev/null | tail -n 60 | sed "1i the log of enclave $id:"
+		done
+		skerry status --json | tr -s ' \n' ' '`)
+	n.t.Log(report)
 }

@@ -11,10 +11,11 @@ import (
 // Runtime is the short name of a containerd runtime.
 type Runtime string
 
-// Runc is the reference for Kitten.
+// Runc is the reference for the two classes.
 const (
-	Runc   Runtime = "runc"
-	Kitten Runtime = "kitten"
+	Runc     Runtime = "runc"
+	Kitten   Runtime = "kitten"
+	Palacios Runtime = "palacios"
 )
 
 // Shim is the name that containerd knows the runtime by.
@@ -77,7 +78,10 @@ func (n *Node) runArguments(runtime Runtime, c Container, mode string) (name str
 	n.Load(c.Image)
 	containersStarted++
 	name = fmt.Sprintf("test-%d", containersStarted)
-	args = []string{"run", mode, "--name", name, "--runtime", runtime.Shim(), "--net", "none", "--pull", "never"}
+	args = []string{"run", mode, "--name", name, "--runtime", runtime.Shim(), "--pull", "never"}
+	if !slices.Contains(c.Flags, "--net") {
+		args = append(args, "--net", "none")
+	}
 	if c.Stdin != "" {
 		args = append(args, "--interactive")
 	}
@@ -139,17 +143,17 @@ func (n *Node) Detach(runtime Runtime, c Container) string {
 	return strings.TrimSpace(r.Output())
 }
 
-// UnderBoth runs a test under runc, which shows that the test is right, and then under kitten.
+// UnderBoth runs a test under runc, which shows that the test is right, and then under the Class.
 func (n *Node) UnderBoth(t *testing.T, test func(*testing.T, *Node, Runtime)) {
 	t.Helper()
-	for _, runtime := range []Runtime{Runc, Kitten} {
+	for _, runtime := range []Runtime{Runc, class} {
 		if !t.Run(string(runtime), func(t *testing.T) { test(t, n.For(t), runtime) }) {
 			return
 		}
 	}
 }
 
-// SameAsRunc checks a container's result under runc, and wants exactly that result from kitten.
+// SameAsRunc checks a container's result under runc, and wants exactly that result from the Class.
 func (n *Node) SameAsRunc(t *testing.T, c Container, check func(*testing.T, Result)) {
 	t.Helper()
 	var reference Result

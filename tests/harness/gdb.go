@@ -6,8 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -61,7 +59,7 @@ func (g gdbStub) registerNumber(name string) int {
 // the code under test.
 func (n *Node) SystemRegister(name string, cpus ...int) (values []uint64) {
 	n.t.Helper()
-	conn, err := net.Dial("unix", filepath.Join(os.Getenv("SKERRY_CACHE"), "clusters", clusterName, "node1", "gdb.sock"))
+	conn, err := net.Dial("unix", emulatorFile("gdb.sock"))
 	if err != nil {
 		n.t.Fatal(err)
 	}

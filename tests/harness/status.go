@@ -23,10 +23,11 @@ func (s Status) Idle() bool {
 // Enclave is an entry of Status.
 type Enclave struct {
 	ID                       int
-	Name                     string
+	Name, Class              string
 	Cores                    []int
 	MemoryBytes, KernelBytes int64
 	Counters                 struct{ DelegatedCalls, BusyNanoseconds int }
+	Exits                    map[string]int
 }
 
 // Grant is what "probe grant" prints.
@@ -43,6 +44,17 @@ func (g Grant) InEnclave() bool { return strings.Contains(g.Kernel, "Skerry") }
 func (g Grant) Is(cores int, memoryBytes int64) error {
 	if !g.InEnclave() || g.Cores != cores || g.MemoryBytes > memoryBytes || g.MemoryBytes < memoryBytes-16*MiB {
 		return fmt.Errorf("the program sees %+v, want an enclave of %d cores and %d bytes", g, cores, memoryBytes)
+	}
+	return nil
+}
+
+// guestOverhead is the most that the VMM and a small guest's Linux may keep of a grant.
+const guestOverhead = 96 * MiB
+
+// IsGuest reports a probe that saw anything but Linux in a VM of this size.
+func (g Grant) IsGuest(cores int, memoryBytes int64) error {
+	if g.InEnclave() || g.Cores != cores || g.MemoryBytes > memoryBytes || g.MemoryBytes < memoryBytes-guestOverhead {
+		return fmt.Errorf("the program sees %+v, want a guest of %d cores and %d bytes", g, cores, memoryBytes)
 	}
 	return nil
 }

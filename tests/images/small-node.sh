@@ -1,13 +1,15 @@
 #!/bin/bash
-# Usage: small-node.sh ARCH OUT
-# Writes OUT/small-node.img, a root file system that holds the test programs and only the parts
-# below the container runtime. It takes seconds to build, where a whole node takes minutes.
+# Usage: small-node.sh ARCH OUT small|guest
+# Writes OUT/small-node.img or OUT/guest-node.img, a root file system that holds only the parts below
+# the container runtime. It takes seconds to build, where a whole node takes minutes.
+# The first has what runs the test programs in an enclave, and the second what runs one in a guest.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"
 
 arch=$1
 out=$2
+kind=$3
 build=$(dirname "$out")
 root=$(mktemp --directory)
 trap 'rm -rf "$root"' EXIT
@@ -15,14 +17,31 @@ umask 022
 
 "$SKERRY_ROOT/distro/image/base.sh" "$arch" "$build/base"
 cp --archive "$build/base/." "$root"
-mkdir -p "$root"/{dev,proc,sys,tmp,var}
+mkdir -p "$root"/{dev,proc,run,sys,tmp,var}
 install "$(dirname "$0")/small-init.sh" "$root/sbin/init"
-install -D --target-directory "$root/usr/lib/skerry" "$build"/{cokernel.img,cokernel-faults.img,proxy,skerry.ko,xemem.ko}
-install --target-directory "$root/usr/lib" "$build/libxpmem.so.0"
-install -D --target-directory "$root/usr/bin" "$out"/bin/{probe,syscalls-*,xemem-peer-glibc}
-install "$out"/musl/lib/ld-musl-* "$root/lib"
+install -D --target-directory "$root/usr/lib/skerry" "$build"/{cokernel.img,skerry.ko,xemem.ko}
+case $kind in
+small)
+	runner=enclave
+	install --target-directory "$root/usr/lib/skerry" "$build"/{cokernel-faults.img,proxy}
+	install --target-directory "$root/usr/lib" "$build/libxpmem.so.0"
+	install -D --target-directory "$root/usr/bin" "$out"/bin/{probe,syscalls-*,xemem-peer-glibc}
+	install "$out"/musl/lib/ld-musl-* "$root/lib"
+	;;
+guest)
+	runner=run-guest
+	install --target-directory "$root/usr/lib/skerry" "$build"/{devices,pause}
+	install -D "$build/kernel/vmlinuz" "$root/usr/lib/skerry/guest/vmlinuz"
+	install "$build/guest-root.img" "$root/usr/lib/skerry/guest/root.img"
+	# The root of run-guest's container
+	mkdir -p "$root"/container/{dev,proc,sys}
+	install -D --target-directory "$root/container/bin" "$root/bin/busybox" "$out"/{bin/probe,misdeed.ko}
+	ln -s busybox "$root/container/bin/sh"
+	;;
+*) die "there is no node of the kind '$kind'; give small or guest" ;;
+esac
 (cd "$SKERRY_ROOT" && GOARCH=$arch with_progress "Building the small node's commands" \
-	go build -v -ldflags=-w -o "$root/usr/bin/" ./distro/cmd/door ./runtime-shim/cmd/skerry ./tests/programs/enclave)
+	go build -v -ldflags=-w -o "$root/usr/bin/" ./distro/cmd/door ./runtime-shim/cmd/skerry ./tests/programs/$runner)
 
-mksquashfs "$root" "$out/small-node.img" -noappend -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
+mksquashfs "$root" "$out/$kind-node.img" -noappend -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
 	-comp xz -noI -noD -noF -no-fragments -no-duplicates

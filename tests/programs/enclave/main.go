@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -19,6 +18,7 @@ import (
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/handoff"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/tests/programs/claim"
 )
 
 // Where the proxy looks for the shim.
@@ -74,7 +74,11 @@ func runInEnclave(ctx context.Context, args []string) error {
 		return err
 	}
 	defer p.Close()
-	enclave, err := boot(p)
+	request, err := claim.Request(p, *imagePath, *cores, *blocks)
+	if err != nil {
+		return err
+	}
+	enclave, err := p.Create(request)
 	if err != nil {
 		return err
 	}
@@ -86,31 +90,6 @@ func runInEnclave(ctx context.Context, args []string) error {
 		log.Printf("the enclave crashed: %s", info.Reason[:max(0, slices.Index(info.Reason[:], 0))])
 	}
 	return errors.Join(err, infoErr, release(p, enclave, info.ID, ending()))
-}
-
-func boot(p pool.Pool) (pool.Enclave, error) {
-	image, err := pool.ReadImage(*imagePath)
-	if err != nil {
-		return nil, err
-	}
-	// The last enclave's memory may still be being wiped.
-	state, err := await(p, func(state pool.State) bool {
-		return !slices.ContainsFunc(state.Blocks, func(b abi.BlockInfo) bool { return b.State == abi.ResourceReturning })
-	})
-	if err != nil {
-		return nil, err
-	}
-	request := pool.Request{Name: fmt.Sprint("run-", os.Getpid()), Image: image}
-	request.Nodes = make([]uint32, *blocks)
-	for _, core := range state.Cores {
-		if core.State == abi.ResourceFree && len(request.CPUs) < *cores {
-			request.CPUs = append(request.CPUs, core.CPU)
-		}
-	}
-	if len(request.CPUs) < *cores {
-		return nil, fmt.Errorf("only %d cores are free", len(request.CPUs))
-	}
-	return p.Create(request)
 }
 
 func runProxy(ctx context.Context, enclave pool.Enclave, args []string) error {
@@ -140,7 +119,7 @@ func release(p pool.Pool, enclave pool.Enclave, id uint64, start time.Time) erro
 	if err := enclave.Close(); err != nil {
 		return err
 	}
-	_, err := await(p, func(state pool.State) bool {
+	_, err := claim.Await(p, func(state pool.State) bool {
 		return !slices.ContainsFunc(state.Cores, func(c abi.CoreInfo) bool {
 			return c.Enclave == id && (c.State == abi.ResourceUsed || c.State == abi.ResourceReturning)
 		})
@@ -149,16 +128,4 @@ func release(p pool.Pool, enclave pool.Enclave, id uint64, start time.Time) erro
 		log.Printf("released in %s", time.Since(start))
 	}
 	return err
-}
-
-func await(p pool.Pool, ready func(pool.State) bool) (pool.State, error) {
-	for {
-		state, err := p.State()
-		if err != nil || ready(state) {
-			return state, err
-		}
-		if err := p.Wait(context.Background()); err != nil {
-			return state, err
-		}
-	}
 }

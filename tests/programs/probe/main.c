@@ -26,6 +26,7 @@ static const struct {
 	{"crowded", probe_crowded, 3, "MIB store|read COMMAND...: fill memory, then run a command"},
 	{"bomb", probe_bomb, 2, "MOST KIB: fork until a limit; each process writes to KIB"},
 	{"sums", probe_sums, 1, "COUNT: keep printing the sum of 1 to COUNT, until SIGTERM"},
+	{"relay", probe_relay, 1, "ROUNDS: nap and wake CPU 1, until SIGTERM; time the rounds"},
 	{"trace", probe_trace, 1, "COMMAND...: list on stderr the calls that worked, as JSON"},
 };
 

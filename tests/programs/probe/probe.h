@@ -47,4 +47,6 @@ int probe_crowded(char **arguments);
 int probe_bomb(char **arguments);
 int probe_sums(char **arguments);
 
+int probe_relay(char **arguments);
+
 int probe_trace(char **arguments);

@@ -1,0 +1,25 @@
+package harness
+
+import (
+	"path"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+var class = Kitten
+
+// Class is the runtime that is compared with runc: Kitten, unless the test runs inside Repeat.
+func Class() Runtime { return class }
+
+// Repeat runs other tests of the package with another Class, as subtests of the same names.
+func Repeat(t *testing.T, other Runtime, tests ...func(*testing.T)) {
+	t.Helper()
+	defer func(usual Runtime) { class = usual }(class)
+	class = other
+	for _, test := range tests {
+		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
+		t.Run(strings.TrimPrefix(path.Ext(name), ".Test"), test)
+	}
+}

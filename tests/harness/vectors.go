@@ -1,0 +1,73 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"time"
+)
+
+var takenVector = regexp.MustCompile(`Servicing hardware INT=(0x[0-9a-f]+)`)
+
+// InterruptsByVector is Interrupts for an x86-64 node, split by vectors such as "0xec". It leaves out those that
+// a VMM injects into its guest.
+func (n *Node) InterruptsByVector(seconds int) []map[string]int {
+	n.t.Helper()
+	threads := n.cpuThreads()
+	starts, counts := make([]int, len(threads)), make([]map[string]int, len(threads))
+	for cpu, thread := range threads {
+		starts[cpu] = len(n.emulatorLog(thread))
+	}
+	n.Interrupts(seconds)
+	for cpu, thread := range threads {
+		counts[cpu] = map[string]int{}
+		for _, match := range takenVector.FindAllSubmatch(n.emulatorLog(thread)[starts[cpu]:], -1) {
+			counts[cpu][string(match[1])]++
+		}
+	}
+	return counts
+}
+
+// emulatorLog is empty until that thread of QEMU first has something to say.
+func (n *Node) emulatorLog(thread int) []byte {
+	n.t.Helper()
+	log, err := os.ReadFile(emulatorFile(fmt.Sprint("log-", thread)))
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		n.t.Fatal(err)
+	}
+	return log
+}
+
+// cpuThreads asks QEMU which of its threads runs each CPU.
+func (n *Node) cpuThreads() []int {
+	n.t.Helper()
+	conn, err := net.Dial("unix", emulatorFile("qmp.sock"))
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(Patience))
+	fmt.Fprintln(conn, `{"execute": "qmp_capabilities"} {"execute": "query-cpus-fast", "id": "cpus"}`)
+
+	var reply struct {
+		ID     string
+		Return json.RawMessage
+	}
+	for replies := json.NewDecoder(conn); reply.ID == ""; {
+		if err := replies.Decode(&reply); err != nil {
+			n.t.Fatalf("QEMU did not list its CPUs: %v", err)
+		}
+	}
+	cpus := Decode[[]struct {
+		Index  int `json:"cpu-index"`
+		Thread int `json:"thread-id"`
+	}](n.t, string(reply.Return))
+	threads := make([]int, len(cpus))
+	for _, cpu := range cpus {
+		threads[cpu.Index] = cpu.Thread
+	}
+	return threads
+}
