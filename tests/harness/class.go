@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 var class = Kitten
@@ -16,8 +17,9 @@ func Class() Runtime { return class }
 // Repeat runs other tests of the package with another Class, as subtests of the same names.
 func Repeat(t *testing.T, other Runtime, tests ...func(*testing.T)) {
 	t.Helper()
-	defer func(usual Runtime) { class = usual }(class)
-	class = other
+	defer func(usual Runtime, patience time.Duration) { class, Patience = usual, patience }(class, Patience)
+	// The emulator runs a guest's programs several times more slowly than the node's.
+	class, Patience = other, 3*Patience
 	for _, test := range tests {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), ".Test"), test)

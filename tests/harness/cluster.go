@@ -83,6 +83,12 @@ func Up(t testing.TB, flags ...string) *Node {
 	return n
 }
 
+// UpGuestNode is Up for the small node that has tests/programs/run-guest.
+func UpGuestNode(t testing.TB, flags ...string) *Node {
+	t.Helper()
+	return Up(t, slices.Concat([]string{"--no-kubernetes", "--memory", "2GiB", "--root-image", Built("tests/guest-node.img")}, flags)...)
+}
+
 func boot(t testing.TB, flags []string) {
 	t.Helper()
 	running = nil

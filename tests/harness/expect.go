@@ -10,7 +10,7 @@ import (
 )
 
 // Patience bounds every wait. It is generous, because emulators stall.
-const Patience = 90 * time.Second
+var Patience = 90 * time.Second
 
 // Sizes in bytes.
 const (

@@ -36,10 +36,14 @@ func (o Object) Limits(limits Object) Object {
 	return o.With(Object{"resources": Object{"limits": limits}})
 }
 
-// Granted returns the container with the limits that make it an enclave. Under runc it asks for none.
+// Granted returns the container with the limits that make it an enclave. Under runc it asks for none,
+// and under palacios for a further block, for the guest's Linux.
 func (o Object) Granted(runtime Runtime, cores, blocks int) Object {
-	if runtime == Runc {
+	switch runtime {
+	case Runc:
 		return o
+	case Palacios:
+		blocks++
 	}
 	return o.Limits(Object{Cores: cores, Blocks: blocks})
 }

@@ -33,13 +33,13 @@ func job(image h.Image, command ...string) h.Container {
 	return h.Container{Image: image, Command: command}.With("--cpus 2 --memory 1g --user nobody --workdir /tmp")
 }
 
-// start starts a container. If the test fails under kitten, it logs what the co-kernel has to say.
+// start starts a container. If the test fails in an enclave, it logs what the co-kernel has to say.
 func start(t *testing.T, n *h.Node, runtime h.Runtime, c h.Container) h.Running {
 	t.Helper()
 	idFile := fmt.Sprintf("/tmp/id-%d", time.Now().UnixNano())
 	r := n.Start(runtime, c.With("--cidfile "+idFile))
 	t.Cleanup(func() {
-		if t.Failed() && runtime == h.Kitten {
+		if t.Failed() && runtime != h.Runc {
 			t.Log(n.Exec("sh", "-c", `skerry status --json; skerry log "$(cat "$1")" 2>&1`, "sh", idFile).Wait().Stdout)
 		}
 	})

@@ -17,12 +17,12 @@ func TestRanksBindToTheGrantedCores(t *testing.T) {
 	})
 	t.Run("fewer", func(t *testing.T) {
 		node(t).UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
-			oneCore := map[h.Runtime]string{h.Runc: "--cpuset-cpus 0", h.Kitten: "--cpus 1"}[runtime]
+			oneCore := map[h.Runtime]string{h.Runc: "--cpuset-cpus 0", h.Class(): "--cpus 1"}[runtime]
 			h.Equal(t, "result", run(t, n, runtime, binding.With(oneCore)), h.Result{Stdout: "1 cores\n0x00000001\n"})
 		})
 	})
 	t.Run("more", func(t *testing.T) {
-		r := run(t, node(t), h.Kitten, binding.With("--cpus 3"))
+		r := run(t, node(t), h.Class(), binding.With("--cpus 3"))
 		h.Equal(t, "result", r, h.Result{Stdout: "3 cores\n0x00000001\n0x00000002\n0x00000004\n"})
 	})
 }
@@ -34,7 +34,7 @@ func TestEightRanksShareTheirLibraries(t *testing.T) {
 		t.Logf("%+v", bytes)
 		h.Equal(t, "ranks", bytes.Ranks, 8)
 		// Linux may have the files cached already. A new enclave has not, so it shows that a copy is noticed.
-		if runtime == h.Kitten && bytes.FirstRank < bytes.Libraries/4 {
+		if runtime != h.Runc && bytes.FirstRank < bytes.Libraries/4 {
 			t.Error("free memory does not show the first rank's copy")
 		}
 		if bytes.OtherRanks > bytes.Libraries/8 {

@@ -16,7 +16,7 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-// target is a pod with a server and a shell on a terminal, in enclaves of different sizes.
+// target is a pod with a server and a shell on a terminal, with grants of different sizes.
 type target struct {
 	h.Pod
 	runtime h.Runtime
@@ -26,7 +26,7 @@ func newTarget(n *h.Node, runtime h.Runtime) target {
 	probe := func(handler h.Object) h.Object {
 		return handler.With(h.Object{"timeoutSeconds": 30, "periodSeconds": 3})
 	}
-	server := shell("server", `ln -s busybox /bin/tar; exec /bin/httpd`).With(h.Object{
+	server := shell("server", `ln -s busybox /bin/tar; /bin/httpd -listen 127.0.0.1:8081 & exec /bin/httpd`).With(h.Object{
 		"startupProbe":   probe(h.Object{"exec": h.Object{"command": []string{"sh", "-c", "probe grant >/tmp/probed"}}}),
 		"readinessProbe": probe(h.Object{"httpGet": h.Object{"port": 8080}}),
 		"livenessProbe":  probe(h.Object{"tcpSocket": h.Object{"port": 8080}}),
@@ -40,10 +40,13 @@ func newTarget(n *h.Node, runtime h.Runtime) target {
 // expectEnclave reads the output of "probe grant".
 func (p target) expectEnclave(t *testing.T, output string, blocks int64) {
 	t.Helper()
-	if grant := h.Decode[h.Grant](t, output); p.runtime == h.Runc {
+	switch grant := h.Decode[h.Grant](t, output); p.runtime {
+	case h.Runc:
 		h.Equal(t, "in an enclave", grant.InEnclave(), false)
-	} else {
+	case h.Kitten:
 		h.Equal(t, "grant", grant.Is(1, blocks*h.Block), nil)
+	case h.Palacios:
+		h.Equal(t, "the whole pod's grant", grant.IsGuest(2, 5*h.Block), nil)
 	}
 }
 
@@ -73,9 +76,9 @@ func TestAccessToARunningPod(t *testing.T) {
 func (p target) testExecJoins(t *testing.T, n *h.Node) {
 	p.expectEnclave(t, n.Kubectl(execArgs(p.Pod, "server", "probe", "grant")...), 2)
 	p.expectEnclave(t, n.Kubectl(execArgs(p.Pod, "terminal", "probe", "grant")...), 1)
-	if p.runtime == h.Kitten {
+	if p.runtime != h.Runc {
 		// The idle terminal's shell is running too.
-		h.Equal(t, "enclaves", len(n.Status().Enclaves), 2)
+		h.Equal(t, "enclaves", len(n.Status().Enclaves), map[h.Runtime]int{h.Kitten: 2, h.Palacios: 1}[p.runtime])
 	}
 	h.Refused(t, n.Dev(append([]string{"kubectl"}, execArgs(p.Pod, "server", "missing")...)...).Wait(), "executable file not found")
 }
@@ -106,7 +109,7 @@ func (p target) testCopy(t *testing.T, n *h.Node) {
 }
 
 func (p target) testPortForward(t *testing.T, n *h.Node) {
-	n.Dev("kubectl", "port-forward", p.Name, "18080:8080").Await("Forwarding from 127.0.0.1")
+	n.Dev("kubectl", "port-forward", p.Name, "18080:8081").Await("Forwarding from 127.0.0.1")
 	body := strings.Repeat("forwarded ", 5_000)
 	h.Equal(t, "digest", n.Post("http://127.0.0.1:18080/", body).Output(), fmt.Sprintf("%x", sha256.Sum256([]byte(body))))
 }

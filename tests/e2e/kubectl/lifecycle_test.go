@@ -68,7 +68,7 @@ func TestTopShowsTimeAndMemory(t *testing.T) {
 	n := cluster(t)
 	// Both pods run at once, since metrics-server takes half a minute to report one.
 	pods := map[h.Runtime]h.Pod{}
-	for _, runtime := range []h.Runtime{h.Runc, h.Kitten} {
+	for _, runtime := range []h.Runtime{h.Runc, h.Class()} {
 		pods[runtime] = n.NewPod(runtime, nil, shell("main", `probe hold 100 & exec probe spin`).Granted(runtime, 1, 2))
 	}
 	n.UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {

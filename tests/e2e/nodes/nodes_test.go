@@ -61,7 +61,7 @@ func TestExampleMPIJobSpansTwoNodes(t *testing.T) {
 	n.Feed(secret, "kubectl", "apply", "--filename", "-").Output()
 
 	n.UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
-		job := readExample(t, "job.yaml")
+		job := strings.ReplaceAll(readExample(t, "job.yaml"), "runtimeClassName: kitten", "runtimeClassName: "+string(runtime))
 		if runtime == h.Runc {
 			job = enclaveLines.ReplaceAllString(job, "")
 		}
@@ -86,5 +86,12 @@ func TestExampleMPIJobSpansTwoNodes(t *testing.T) {
 			"rank 2: mpi-worker-1, CPUs [0]\nrank 3: mpi-worker-1, CPUs [1]\npi is 3.141592654\n"
 		h.Equal(t, "the log, less the kernels", regexp.MustCompile(`, kernel .*`).ReplaceAllString(log, ""), want)
 		h.Equal(t, "ranks in enclaves", strings.Count(log, "Skerry"), map[h.Runtime]int{h.Kitten: 4}[runtime])
+		if runtime != h.Runc {
+			h.Equal(t, "the class of the first node's worker", n.OnlyEnclave().Class, string(runtime))
+		}
 	})
+}
+
+func TestPalaciosDoesAsRunc(t *testing.T) {
+	h.Repeat(t, h.Palacios, TestPodsReachAServiceByItsName, TestExampleMPIJobSpansTwoNodes)
 }

@@ -40,7 +40,7 @@ func TestContainerdRestartLosesNoLineAndNoExitStatus(t *testing.T) {
 		pod.AwaitLog("quitter", "ready")
 		n.Restart("containerd", tell("talker", "during")+tell("quitter", "exit 5"))
 		// A restarted containerd drops a task that lists no process, so runc's shim loses this status.
-		if end := pod.AwaitEnd("quitter"); runtime == h.Kitten {
+		if end := pod.AwaitEnd("quitter"); runtime != h.Runc {
 			h.Equal(t, "exit code while containerd was down", end.ExitCode, 5)
 		}
 		pod.AwaitLog("talker", "during")

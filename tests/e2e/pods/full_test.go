@@ -14,8 +14,8 @@ import (
 func TestRenewedServiceAccountTokenReachesARunningPod(t *testing.T) {
 	n := cluster(t)
 	token := h.Object{"serviceAccountToken": h.Object{"path": "token", "expirationSeconds": 600}}
-	pod := n.NewPod(h.Kitten, h.Object{"volumes": []h.Object{{"name": "account", "projected": h.Object{"sources": []h.Object{token}}}}},
-		probe("watch", "/account/token").With(mounting("account")).Granted(h.Kitten, 1, 1))
+	pod := n.NewPod(h.Class(), h.Object{"volumes": []h.Object{{"name": "account", "projected": h.Object{"sources": []h.Object{token}}}}},
+		probe("watch", "/account/token").With(mounting("account")).Granted(h.Class(), 1, 1))
 	pod.AwaitLog("main", "\neyJ")
 
 	// Only the emulated node's clock moves. The API server keeps this machine's.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -16,6 +17,8 @@ import (
 	"syscall"
 	"time"
 )
+
+var address = flag.String("listen", ":8080", "where to listen")
 
 func digest(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
@@ -30,7 +33,7 @@ func digest(w http.ResponseWriter, r *http.Request) {
 func serve() error {
 	stop, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer cancel()
-	listener, err := net.Listen("tcp", ":8080")
+	listener, err := net.Listen("tcp", *address)
 	if err != nil {
 		return err
 	}
@@ -50,6 +53,7 @@ func serve() error {
 }
 
 func main() {
+	flag.Parse()
 	if err := serve(); err != nil {
 		log.Fatal(err)
 	}
