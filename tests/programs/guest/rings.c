@@ -35,12 +35,13 @@ struct queue {
 	enum astray astray;
 };
 
-/* The slots are filled from the first on, and the guest would not survive a look at an empty one. */
+/* The slots are filled from the first on, and the guest would not survive a look at an empty one.
+ */
 static void __iomem *find_device(void)
 {
 	for (int slot = 0; slot < SKERRY_MAX_GUEST_DEVICES; slot++) {
-		void __iomem *registers = ioremap(
-			SKERRY_GUEST_DEVICES + slot * SKERRY_GUEST_DEVICE_SIZE, PAGE_SIZE);
+		void __iomem *registers =
+			ioremap(SKERRY_GUEST_DEVICES + slot * SKERRY_GUEST_DEVICE_SIZE, PAGE_SIZE);
 
 		if (!registers || readl(registers + VIRTIO_MMIO_DEVICE_ID) == device)
 			return registers;
@@ -154,7 +155,7 @@ static void lose_the_used_ring(struct queue *queue)
 /* One deed does them all, because the guest may be unable to load the module a second time. */
 static int offer_bad_rings(void)
 {
-	static void (*const spoilers[])(struct queue *queue) = {
+	static void (*const spoilers[])(struct queue * queue) = {
 		chain_in_a_loop, point_outside,        make_huge,          name_a_huge_head,
 		jump_the_index,  lose_the_descriptors, lose_the_used_ring,
 	};
