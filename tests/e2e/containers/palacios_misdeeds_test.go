@@ -136,7 +136,7 @@ func testBadRingsOfAVitalDevice(t *testing.T, n *h.Node, virtioID int) {
 	c := misbehave(n, fmt.Sprint("deed=rings device=", virtioID), "")
 	id := newestGuest(n).Name
 	h.Eventually(t, func() error {
-		if log := n.Exec("skerry", "log", id).Output(); !c.Ended() && !strings.Contains(log, "outlived its bad rings") {
+		if log := n.Exec("skerry", "log", id).Output(); !c.Ended() && !strings.Contains(log, "the rings have ended") {
 			return errors.New("the guest has neither ended nor got through the rings:\n" + log)
 		}
 		return nil
@@ -144,8 +144,13 @@ func testBadRingsOfAVitalDevice(t *testing.T, n *h.Node, virtioID int) {
 	n.Exec("nerdctl", "kill", c.Name).Wait()
 	r := c.Wait()
 	t.Log(r)
-	h.Contains(t, n.Exec("skerry", "log", id).Output(), "misdeed: chain_in_a_loop")
-	h.Equal(t, "the back ends have failed", strings.Contains(r.Stderr, "back ends failed"), false)
+	log := n.Exec("skerry", "log", id).Output()
+	h.Contains(t, log, "misdeed: chain_in_a_loop")
+	// The shim may end a guest sooner, if it has lost the agent.
+	if strings.Contains(log, "the rings have ended") {
+		h.Contains(t, log, "the rings have ended with error 0")
+	}
+	h.Equal(t, "the back ends have failed", strings.Contains(r.Stderr, "back ends have ended"), false)
 }
 
 func testBackEndsAreConfinedAndMissed(t *testing.T, n *h.Node) {

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Takes a virtio device from under its driver, and gives its first two queues a bad ring. */
+/* Takes a virtio device from under its driver, and gives all its queues a bad ring. */
 
-#include <linux/delay.h>
 #include <linux/gfp.h>
-#include <linux/io.h>
+#include <linux/iopoll.h>
 #include <linux/moduleparam.h>
 #include <linux/virtio_config.h>
 #include <linux/virtio_ids.h>
@@ -12,10 +11,10 @@
 
 #include "misdeed.h"
 
-#define QUEUES 2
+#define MOST_QUEUES 8
 #define ENTRIES 8
-/* In this time the back end looks at the ring. */
-#define PAUSE_MILLISECONDS 300
+#define POLL_MICROSECONDS (20 * USEC_PER_MSEC)
+#define PATIENCE_MICROSECONDS (10 * USEC_PER_SEC)
 
 static unsigned int device = VIRTIO_ID_NET;
 module_param(device, uint, 0);
@@ -69,7 +68,7 @@ static void start_device(void __iomem *registers, struct queue *queue)
 	writel(1, registers + VIRTIO_MMIO_DRIVER_FEATURES_SEL);
 	writel(BIT(VIRTIO_F_VERSION_1 - 32), registers + VIRTIO_MMIO_DRIVER_FEATURES);
 	add_status(registers, VIRTIO_CONFIG_S_FEATURES_OK);
-	for (int number = 0; number < QUEUES; number++) {
+	for (int number = 0; number < MOST_QUEUES; number++) {
 		writel(number, registers + VIRTIO_MMIO_QUEUE_SEL);
 		if (!readl(registers + VIRTIO_MMIO_QUEUE_NUM_MAX))
 			break;
@@ -96,24 +95,25 @@ static void fill(struct queue *queue)
 	queue->available.index = 1;
 }
 
-/* The page is never freed, because the device may still use it. */
+/* The device must ask for a reset. The page is never freed, in case it is still in use. */
 static int offer(void (*spoil)(struct queue *queue))
 {
 	struct queue *queue = (struct queue *)get_zeroed_page(GFP_KERNEL);
 	void __iomem *registers = find_device();
+	u32 status;
+	int error;
 
 	if (!queue || !registers)
 		return -ENODEV;
 	fill(queue);
 	spoil(queue);
 	start_device(registers, queue);
-	for (int number = 0; number < QUEUES; number++)
+	for (int number = 0; number < MOST_QUEUES; number++)
 		writel(number, registers + VIRTIO_MMIO_QUEUE_NOTIFY);
-	msleep(PAUSE_MILLISECONDS);
-	/* A back end that is stuck in the ring would not answer this. */
+	error = readl_poll_timeout(registers + VIRTIO_MMIO_STATUS, status, status & VIRTIO_CONFIG_S_NEEDS_RESET, POLL_MICROSECONDS, PATIENCE_MICROSECONDS);
 	writel(0, registers + VIRTIO_MMIO_STATUS);
 	iounmap(registers);
-	return 0;
+	return error;
 }
 
 static void chain_in_a_loop(struct queue *queue)
@@ -165,8 +165,7 @@ static int offer_bad_rings(void)
 		pr_err("misdeed: %ps\n", spoilers[i]);
 		error = offer(spoilers[i]);
 	}
-	if (!error)
-		pr_err("misdeed: the guest has outlived its bad rings\n");
+	pr_err("misdeed: the rings have ended with error %d\n", -error);
 	return error;
 }
 
