@@ -110,7 +110,9 @@ static int offer(void (*spoil)(struct queue *queue))
 	start_device(registers, queue);
 	for (int number = 0; number < MOST_QUEUES; number++)
 		writel(number, registers + VIRTIO_MMIO_QUEUE_NOTIFY);
-	error = readl_poll_timeout(registers + VIRTIO_MMIO_STATUS, status, status & VIRTIO_CONFIG_S_NEEDS_RESET, POLL_MICROSECONDS, PATIENCE_MICROSECONDS);
+	error = readl_poll_timeout(registers + VIRTIO_MMIO_STATUS, status,
+				   status & VIRTIO_CONFIG_S_NEEDS_RESET, POLL_MICROSECONDS,
+				   PATIENCE_MICROSECONDS);
 	writel(0, registers + VIRTIO_MMIO_STATUS);
 	iounmap(registers);
 	return error;
