@@ -15,7 +15,7 @@ command -v apt-get >/dev/null || die "set-up needs Debian 12; see docs/developme
 # take what another checkout built later for a build of these sources.
 last_user=$CARGO_TARGET_DIR/last-checkout
 if [[ $(cat "$last_user" 2>/dev/null) != "$SKERRY_ROOT" ]]; then
-	find "$SKERRY_ROOT/kernel" -type f -exec touch {} +
+	find "$SKERRY_ROOT"/{kernel,hypervisor} -type f -exec touch {} +
 	mkdir -p "$CARGO_TARGET_DIR"
 	echo "$SKERRY_ROOT" >"$last_user"
 fi
