@@ -32,7 +32,7 @@ build() {
 
 key=$(cd "$SKERRY_ROOT" && {
     rustc --version
-    find Cargo.{lock,toml} kernel/{abi,cokernel} -type f | LC_ALL=C sort | xargs sha256sum
+    find Cargo.{lock,toml} kernel/{abi,cokernel} hypervisor/vmm -type f | LC_ALL=C sort | xargs sha256sum
 } | content_key -)
 built=$SKERRY_CACHE/cokernels/$1-$variant-$key
 cached "$built" build

@@ -56,6 +56,7 @@ static int load(struct skerry_enclave *enclave, struct skerry_create *create,
 	skerry_arch_describe(control);
 	skerry_clock_start(&enclave->clock, control);
 	get_random_bytes(control->seed, sizeof(control->seed));
+	control->guest.kept = skerry_hosts_guest(enclave) ? skerry_guest_kept(enclave) : 0;
 	control->filter_length = enclave->filter_length;
 	memcpy(control->filter, enclave->filter, enclave->filter_length * sizeof(*enclave->filter));
 

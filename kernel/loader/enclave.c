@@ -102,6 +102,7 @@ static void disconnect(struct skerry_enclave *enclave)
 	skerry_recall_exit(enclave);
 	skerry_down_exit(enclave);
 	skerry_files_exit(enclave);
+	skerry_guest_exit(enclave);
 }
 
 /* Stops the cores at once, unless they have stopped already. */
@@ -199,7 +200,9 @@ static long enclave_ioctl(struct file *file, unsigned int command, unsigned long
 		skerry_record_info(enclave, &info);
 		return copy_to_user(argument, &info, sizeof(info)) ? -EFAULT : 0;
 	case SKERRY_IOCTL_NEW_PROCESS:
-		return skerry_process_create(enclave);
+		return skerry_hosts_guest(enclave) ? -EINVAL : skerry_process_create(enclave);
+	case SKERRY_IOCTL_OPEN_GUEST:
+		return skerry_hosts_guest(enclave) ? skerry_guest_open(enclave) : -EINVAL;
 	default:
 		return -ENOTTY;
 	}
@@ -237,6 +240,7 @@ static struct skerry_enclave *new_enclave(const struct skerry_create *create)
 	skerry_recall_init(enclave);
 	skerry_files_init(enclave);
 	skerry_published_init(enclave);
+	skerry_guest_init(enclave);
 	skerry_lane_init(&enclave->reads, enclave, skerry_read_serve);
 	skerry_lane_init(&enclave->borrows, enclave, skerry_borrow_serve);
 
@@ -306,7 +310,11 @@ static int check_request(struct skerry_create *create)
 		return skerry_explain(create->error, -EINVAL,
 				      "the seccomp filter has %u instructions: shorten it to %lu",
 				      create->filter_length, SKERRY_MAX_FILTER_LENGTH);
-	if (create->flags & ~SKERRY_ENCLAVE_FROM_KUBELET)
+	if (create->flags & SKERRY_ENCLAVE_HOSTS_GUEST && create->core_count > SKERRY_MAX_GUEST_CORES)
+		return skerry_explain(create->error, -EINVAL,
+				      "asked for a guest with %u cores: ask for at most %lu",
+				      create->core_count, SKERRY_MAX_GUEST_CORES);
+	if (create->flags & ~(SKERRY_ENCLAVE_FROM_KUBELET | SKERRY_ENCLAVE_HOSTS_GUEST))
 		return skerry_explain(create->error, -EINVAL,
 				      "unknown flags %#x: use a runtime of the module's release",
 				      create->flags);

@@ -9,6 +9,7 @@
  *   protect.mutex, then mmap_lock, then mirror_mutex, then borrowed.mutex, then enclave->lock,
  *   then siglock
  *   published.mutex, then enclave->lock
+ *   mmap_lock, then guest.memory_lock
  */
 #ifndef SKERRY_ENCLAVE_H
 #define SKERRY_ENCLAVE_H
@@ -156,6 +157,18 @@ struct skerry_enclave {
 		u64 count;
 	} published;
 
+	struct {
+		/* Read by faults, and written to revoke. It guards the next two. */
+		struct rw_semaphore memory_lock;
+		struct inode *inode;
+		bool revoked;
+		bool started;
+		/* The slots that have a back end, and those whose back end owes an answer. */
+		unsigned long present;
+		unsigned long answering;
+		wait_queue_head_t events[SKERRY_MAX_GUEST_DEVICES];
+	} guest;
+
 	struct skerry_enclave_info info;
 	u64 calls[SKERRY_COUNTED_CALLS];
 	/* How much of the co-kernel's log has been copied into ours. */
@@ -163,6 +176,11 @@ struct skerry_enclave {
 	u64 log_length;
 	char *log;
 };
+
+static inline bool skerry_hosts_guest(const struct skerry_enclave *enclave)
+{
+	return enclave->info.flags & SKERRY_ENCLAVE_HOSTS_GUEST;
+}
 
 /* enclave.c */
 int skerry_enclave_create(struct skerry_create *create);
@@ -227,6 +245,16 @@ struct skerry_outcome skerry_open_mapped(struct skerry_enclave *enclave, unsigne
 int skerry_file_close(struct skerry_enclave *enclave, u64 handle);
 struct skerry_file *skerry_file_get(struct skerry_enclave *enclave, u64 handle);
 void skerry_file_put(struct skerry_file *file);
+
+/* guest.c */
+void skerry_guest_init(struct skerry_enclave *enclave);
+void skerry_guest_exit(struct skerry_enclave *enclave);
+u64 skerry_guest_kept(const struct skerry_enclave *enclave);
+int skerry_guest_open(struct skerry_enclave *enclave);
+
+/* guest_device.c */
+int skerry_guest_device_open(struct skerry_enclave *enclave, u64 slot);
+bool skerry_guest_devices_wake_locked(struct skerry_enclave *enclave);
 
 /* lane.c */
 void skerry_lane_init(struct skerry_lane *lane, struct skerry_enclave *enclave,

@@ -53,6 +53,17 @@ void skerry_log_locked(struct skerry_enclave *enclave, const char *format, ...)
 	append(enclave, '\n');
 }
 
+static void count_exits(struct skerry_enclave *enclave)
+{
+	u32 core, reason;
+
+	memset(enclave->info.exits, 0, sizeof(enclave->info.exits));
+	for (core = 0; core < enclave->grant.core_count; core++)
+		for (reason = 0; reason < SKERRY_EXIT_REASONS; reason++)
+			enclave->info.exits[reason] +=
+				READ_ONCE(enclave->control->guest.exits[core].counts[reason]);
+}
+
 /* Brings the record up to date with what the co-kernel publishes. */
 void skerry_record_update_locked(struct skerry_enclave *enclave)
 {
@@ -63,6 +74,8 @@ void skerry_record_update_locked(struct skerry_enclave *enclave)
 	if (!control)
 		return;
 	copy_log(enclave);
+	if (skerry_hosts_guest(enclave))
+		count_exits(enclave);
 	for (core = 0; core < enclave->grant.core_count; core++) {
 		word = READ_ONCE(control->busy[core]);
 		busy += word & 1 ? now - min(word >> 1, now) : word >> 1;

@@ -36,6 +36,8 @@ static bool is_valid(struct skerry_enclave *enclave, const struct skerry_message
 	switch (message->kind) {
 	case SKERRY_UP_CORE_READY:
 		return message->core == enclave->cores_ready;
+	case SKERRY_UP_GUEST_ENDED:
+		return skerry_hosts_guest(enclave);
 	case SKERRY_UP_EXIT:
 		return args[1] <= _NSIG;
 	case SKERRY_UP_STOP:
@@ -191,6 +193,9 @@ static bool handle_locked(struct skerry_enclave *enclave, const struct skerry_me
 		WRITE_ONCE(enclave->cores_ready, enclave->cores_ready + 1);
 		wake_up_all(&enclave->wait);
 		break;
+	case SKERRY_UP_GUEST_ENDED:
+		skerry_crash_locked(enclave, "%.*s", (int)SKERRY_REASON_SIZE, enclave->control->reason);
+		break;
 	case SKERRY_UP_INTERRUPT:
 		skerry_twin_interrupt_locked(enclave, message);
 		break;
@@ -315,6 +320,8 @@ void skerry_up_drain_locked(struct skerry_enclave *enclave)
 			queue_work(skerry_urgent_queue, &enclave->up_work);
 		}
 	}
+	if (skerry_guest_devices_wake_locked(enclave))
+		return;
 	/* Asking is too slow for every call. A stopped enclave is silent by the next tick. */
 	if (enclave->up_read == read_before && !enclave->up_deferred)
 		check_violation(enclave);

@@ -311,7 +311,7 @@ const GuestArm64Redistributors = 0xc0100000
 // As much of a PL011 as `earlycon` needs.
 const GuestArm64Console = 0xc0010000
 
-// On an enclave that hosts a guest: return a guest descriptor. The argument is unused.
+// On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
 const IoctlOpenGuest = 0xc008b930
 
 // On a guest: describe it.
@@ -451,6 +451,9 @@ type GuestControl struct {
 	Raised uint32
 
 	Padding [14]uint64
+
+	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
+	InVmx [256]uint8
 }
 
 // "SKERRYCK" in little-endian order.
@@ -483,6 +486,14 @@ const PlatformSplitLock = 0x8
 
 // The arm64 SGI that the module sends to a core after it has queued a message.
 const Arm64DoorbellSgi = 0x0
+
+// The SGI with which an enclave's cores interrupt each other.
+const Arm64PeerSgi = 0x1
+
+// The numbers that the Base System Architecture gives the virtual timer and the GIC's maintenance.
+const Arm64TimerPpi = 0x1b
+
+const Arm64MaintenancePpi = 0x19
 
 // In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
 const PlatformMonitor = 0x2
@@ -593,7 +604,6 @@ type Control struct {
 	Panicked uint32
 
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
-	// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
 	Stopping uint32
 
 	Reason [256]uint8
@@ -889,6 +899,31 @@ const MonitorShare = 0xc6005c08
 
 // Takes that back, given the same arguments.
 const MonitorUnshare = 0xc6005c09
+
+// From an enclave: shows its guest the large page at x2, of its own blocks, at the address x1.
+const MonitorMapGuest = 0xc6005c0a
+
+// From an enclave: resets this core's vCPU, to start at x1 with the context x2 and the affinity x3.
+const MonitorResetVcpu = 0xc6005c0b
+
+// From an enclave: runs this core's vCPU until it exits. x1 is a `RESUME_` constant, and x2 its value.
+// If x3 is 1, the maintenance interrupt comes when the list registers run low. x5 to x8 are those
+// registers, in and out.
+//
+// Returns the syndrome, or 0 for an interrupt. After a call, x1 to x4 are the guest's x0 to x3.
+// After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
+const MonitorRunVcpu = 0xc6005c0c
+
+// The vCPU goes on where it was.
+const ResumeAsItWas = 0x0
+
+// The instruction of the last exit is done. If it reads or calls, its result is the value.
+const ResumeDone = 0x1
+
+// The instruction of the last exit is undefined.
+const ResumeUndefined = 0x2
+
+const ListRegisters = 0x4
 
 // "SKERRYM" in little-endian order.
 const MonitorMagic = 0x4d595252454b53

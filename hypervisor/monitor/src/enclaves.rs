@@ -1,4 +1,4 @@
-//! The calls with which Linux manages enclaves. `skerry_abi::monitor` states their contract.
+//! The calls with which Linux manages enclaves, and they their guests' memory. `skerry_abi::monitor` states their contract.
 //!
 //! An enclave's stage 2 is the only record of the blocks that it holds.
 
@@ -14,11 +14,17 @@ use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
 use crate::tables::{Access, LARGE_PAGE_SIZE, NoRoom, PAGE_SIZE, Pool, Tables};
 
 const SPIS: Range<u64> = 32..1020;
-/// The pages of the pool that sharing never takes.
+/// The pages of the pool that sharing and guests never take.
 const KEPT_TABLES: usize = 64;
 
 /// One of the ABI's failures.
 pub(crate) struct Refusal(pub u64);
+
+impl Refusal {
+    pub fn results(&self) -> [u64; 4] {
+        [self.0.wrapping_neg(), 0, 0, 0]
+    }
+}
 
 impl From<NoRoom> for Refusal {
     fn from(_: NoRoom) -> Self {
@@ -47,6 +53,18 @@ struct Enclave {
     life: Life,
     /// The pages of the pool that its tables have taken for shared pages.
     sharing_tables: usize,
+    guest: Option<Guest>,
+}
+
+struct Guest {
+    vmid: u8,
+    tables: Tables,
+}
+
+impl Guest {
+    fn stage2(&self) -> Stage2 {
+        Stage2 { root: self.tables.root(), vmid: self.vmid }
+    }
 }
 
 impl Enclave {
@@ -58,13 +76,17 @@ impl Enclave {
         Stage2 { root: self.tables.root(), vmid: self.vmid }
     }
 
-    /// Empties the stage 2, unless the enclave has ended already. Returns whether it did.
+    /// Empties its stage 2 and its guest's, unless the enclave has ended already. Returns whether it did.
     fn end(&mut self, life: Life, pool: &Pool, hardware: &impl Hardware) -> bool {
         let running = matches!(self.life, Life::Running);
         if running {
             self.life = life;
             self.tables.withdraw(pool);
             hardware.flush(self.stage2());
+            if let Some(guest) = &mut self.guest {
+                guest.tables.withdraw(pool);
+                hardware.flush(guest.stage2());
+            }
         }
         running
     }
@@ -76,6 +98,13 @@ pub(crate) struct Enclaves([Option<Enclave>; 256]);
 impl Enclaves {
     pub fn new() -> Self {
         Self([const { None }; 256])
+    }
+
+    fn unused_vmid(&self) -> Result<u8, NoRoom> {
+        let guests = || self.0.iter().flatten().filter_map(|enclave| enclave.guest.as_ref());
+        let unused =
+            |&vmid: &u8| self.0[usize::from(vmid)].is_none() && guests().all(|guest| guest.vmid != vmid);
+        (FIRST_ENCLAVE_VMID..=u8::MAX).find(unused).ok_or(NoRoom)
     }
 
     fn find(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
@@ -111,7 +140,7 @@ impl<H: Hardware> Monitor<H> {
                 }
             }
             MONITOR_DESTROY => self.destroy(state, x1)?,
-            MONITOR_RING => return Err(Refusal(MONITOR_DENIED)),
+            MONITOR_RING | MONITOR_MAP_GUEST..=MONITOR_RUN_VCPU => return Err(Refusal(MONITOR_DENIED)),
             _ => return Err(Refusal(MONITOR_NOT_SUPPORTED)),
         }
         Ok([0; 4])
@@ -132,11 +161,16 @@ impl<H: Hardware> Monitor<H> {
             SPIS.contains(&doorbell) && distributor == self.config.platform.distributor,
             MONITOR_INVALID,
         )?;
-        let unused = |&vmid: &u8| state.enclaves.0[usize::from(vmid)].is_none();
-        let vmid = (FIRST_ENCLAVE_VMID..=u8::MAX).find(unused).ok_or(NoRoom)?;
+        let vmid = state.enclaves.unused_vmid()?;
         let tables = Tables::new(&mut state.pool, self.config.address_bits)?;
-        state.enclaves.0[usize::from(vmid)] =
-            Some(Enclave { vmid, doorbell: doorbell as u32, tables, life: Life::Running, sharing_tables: 0 });
+        state.enclaves.0[usize::from(vmid)] = Some(Enclave {
+            vmid,
+            doorbell: doorbell as u32,
+            tables,
+            life: Life::Running,
+            sharing_tables: 0,
+            guest: None,
+        });
         Ok(vmid)
     }
 
@@ -176,6 +210,31 @@ impl<H: Hardware> Monitor<H> {
         enclave.tables.remove_page(&mut state.pool, page.start, || self.hardware.flush(stage2));
         enclave.sharing_tables -= state.pool.free_pages() - free;
         Ok(())
+    }
+
+    pub(crate) fn map_guest(&self, vmid: u8, address: u64, target: u64) -> Result<(), Refusal> {
+        let State { enclaves, pool, .. } = &mut *self.state.lock();
+        let page = self.memory_of_node(target, LARGE_PAGE_SIZE)?;
+        require(address.is_multiple_of(LARGE_PAGE_SIZE) && self.is_addressable(address), MONITOR_INVALID)?;
+        // What it holds, it holds by whole blocks.
+        require(enclaves.find_running(vmid.into())?.tables.holds(pool, page.start), MONITOR_DENIED)?;
+        require(pool.free_pages() > KEPT_TABLES, MONITOR_NO_ROOM)?;
+        if enclaves.find(vmid.into())?.guest.is_none() {
+            let guest =
+                Guest { vmid: enclaves.unused_vmid()?, tables: Tables::new(pool, self.config.address_bits)? };
+            enclaves.find(vmid.into())?.guest = Some(guest);
+        }
+        let tables = &mut enclaves.find(vmid.into())?.guest.as_mut().expect("it has one by now").tables;
+        require(tables.is_vacant(pool, &(address..address + LARGE_PAGE_SIZE)), MONITOR_DENIED)?;
+        tables.alias_large(pool, address, page.start, Access::STAGE2_ALL)?;
+        self.hardware.publish_entries();
+        Ok(())
+    }
+
+    /// The stage 2 lasts as long as any core is in the enclave.
+    pub(crate) fn guest_of(&self, vmid: u8) -> Result<Stage2, Refusal> {
+        let enclaves = &mut self.state.lock().enclaves;
+        enclaves.find(vmid.into())?.guest.as_ref().map(Guest::stage2).ok_or(Refusal(MONITOR_INVALID))
     }
 
     fn page_of_node(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
@@ -220,6 +279,7 @@ impl<H: Hardware> Monitor<H> {
         enclave.end(Life::Recalled, &state.pool, &self.hardware);
         if let Some(enclave) = state.enclaves.0[vmid as usize].take() {
             enclave.tables.release(&mut state.pool);
+            enclave.guest.into_iter().for_each(|guest| guest.tables.release(&mut state.pool));
         }
         Ok(())
     }

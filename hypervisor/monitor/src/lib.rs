@@ -16,3 +16,4 @@ pub mod tables;
 #[cfg(test)]
 mod tests;
 pub mod trap;
+pub mod vcpu;

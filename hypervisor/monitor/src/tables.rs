@@ -1,4 +1,4 @@
-//! Identity translation tables with 4 KiB pages, for stage 1 and stage 2, and the pool of their pages.
+//! Translation tables with 4 KiB pages, for stage 1 and stage 2, and the pool of their pages.
 //!
 //! Entries are added or removed, and never changed, so none needs break-before-make. Nothing here uses
 //! an atomic read-modify-write, because the first tables are built with the MMU off.
@@ -160,6 +160,17 @@ impl Tables {
     /// Maps one page to another.
     pub fn alias(&mut self, pool: &mut Pool, page: u64, target: u64, access: Access) -> Result<(), NoRoom> {
         self.set(pool, page, 3, target | access.0)
+    }
+
+    /// Likewise a large page.
+    pub fn alias_large(
+        &mut self,
+        pool: &mut Pool,
+        page: u64,
+        target: u64,
+        access: Access,
+    ) -> Result<(), NoRoom> {
+        self.set(pool, page, 2, target | access.0)
     }
 
     fn set(&mut self, pool: &mut Pool, address: u64, leaf_level: u32, leaf: u64) -> Result<(), NoRoom> {

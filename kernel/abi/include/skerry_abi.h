@@ -233,7 +233,7 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_GUEST_ARM64_REDISTRIBUTORS 0xc0100000UL
 // As much of a PL011 as `earlycon` needs.
 #define SKERRY_GUEST_ARM64_CONSOLE 0xc0010000UL
-// On an enclave that hosts a guest: return a guest descriptor. The argument is unused.
+// On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
 #define SKERRY_IOCTL_OPEN_GUEST 0xc008b930UL
 // On a guest: describe it.
 #define SKERRY_IOCTL_GUEST_INFO 0xc010b931UL
@@ -338,8 +338,10 @@ struct skerry_guest_control {
 	// One bit for each slot whose interrupt the VMM has yet to pass on.
 	__u32 raised;
 	__u64 padding[14];
+	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
+	__u8 in_vmx[256];
 };
-_Static_assert(sizeof(struct skerry_guest_control) == 34816, "layout");
+_Static_assert(sizeof(struct skerry_guest_control) == 35072, "layout");
 
 // "SKERRYCK" in little-endian order.
 #define SKERRY_IMAGE_MAGIC 0x4b43595252454b53UL
@@ -361,6 +363,11 @@ _Static_assert(sizeof(struct skerry_guest_control) == 34816, "layout");
 #define SKERRY_PLATFORM_SPLIT_LOCK 0x8UL
 // The arm64 SGI that the module sends to a core after it has queued a message.
 #define SKERRY_ARM64_DOORBELL_SGI 0x0UL
+// The SGI with which an enclave's cores interrupt each other.
+#define SKERRY_ARM64_PEER_SGI 0x1UL
+// The numbers that the Base System Architecture gives the virtual timer and the GIC's maintenance.
+#define SKERRY_ARM64_TIMER_PPI 0x1bUL
+#define SKERRY_ARM64_MAINTENANCE_PPI 0x19UL
 // In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
 #define SKERRY_PLATFORM_MONITOR 0x2UL
 // In `Control.platform_flags`: PSCI is called with `hvc`, not `smc`.
@@ -444,7 +451,6 @@ struct skerry_control {
 	// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
 	__u32 panicked;
 	// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
-	// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
 	__u32 stopping;
 	__u8 reason[256];
 	// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.
@@ -461,7 +467,7 @@ struct skerry_control {
 	__u64 log_length;
 	__u8 log[32768];
 };
-_Static_assert(sizeof(struct skerry_control) == 195464, "layout");
+_Static_assert(sizeof(struct skerry_control) == 195720, "layout");
 
 #define SKERRY_IOCTL_TYPE 0xb9UL
 #define SKERRY_NAME_SIZE 0x80UL
@@ -657,6 +663,24 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_MONITOR_SHARE 0xc6005c08UL
 // Takes that back, given the same arguments.
 #define SKERRY_MONITOR_UNSHARE 0xc6005c09UL
+// From an enclave: shows its guest the large page at x2, of its own blocks, at the address x1.
+#define SKERRY_MONITOR_MAP_GUEST 0xc6005c0aUL
+// From an enclave: resets this core's vCPU, to start at x1 with the context x2 and the affinity x3.
+#define SKERRY_MONITOR_RESET_VCPU 0xc6005c0bUL
+// From an enclave: runs this core's vCPU until it exits. x1 is a `RESUME_` constant, and x2 its value.
+// If x3 is 1, the maintenance interrupt comes when the list registers run low. x5 to x8 are those
+// registers, in and out.
+//
+// Returns the syndrome, or 0 for an interrupt. After a call, x1 to x4 are the guest's x0 to x3.
+// After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
+#define SKERRY_MONITOR_RUN_VCPU 0xc6005c0cUL
+// The vCPU goes on where it was.
+#define SKERRY_RESUME_AS_IT_WAS 0x0UL
+// The instruction of the last exit is done. If it reads or calls, its result is the value.
+#define SKERRY_RESUME_DONE 0x1UL
+// The instruction of the last exit is undefined.
+#define SKERRY_RESUME_UNDEFINED 0x2UL
+#define SKERRY_LIST_REGISTERS 0x4UL
 // "SKERRYM" in little-endian order.
 #define SKERRY_MONITOR_MAGIC 0x4d595252454b53UL
 #define SKERRY_MONITOR_NOT_SUPPORTED 0x1UL

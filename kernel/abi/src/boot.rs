@@ -10,7 +10,7 @@
 //!   since INIT. `rdi` holds the block's address, and `rsi` the index.
 //! - On arm64 the core is as PSCI leaves it: at EL1 or EL2, with its MMU off and the index in `x0`. The
 //!   module has cleaned the image, over all its `memory_size`, to the point of coherency. It has also
-//!   woken the core's redistributor, and enabled there only the doorbell and the virtual timer, in group 1.
+//!   woken the core's redistributor, and enabled there only the `ARM64_` interrupts below, in group 1.
 //!
 //! When that core has sent `UP_CORE_READY`, the module sends the other blocks, and then starts the
 //! other cores in the same way. They share a boot stack, so it waits for each to report.
@@ -42,6 +42,11 @@ abi! {
         PLATFORM_SPLIT_LOCK = 8;
         /// The arm64 SGI that the module sends to a core after it has queued a message.
         ARM64_DOORBELL_SGI = 0;
+        /// The SGI with which an enclave's cores interrupt each other.
+        ARM64_PEER_SGI = 1;
+        /// The numbers that the Base System Architecture gives the virtual timer and the GIC's maintenance.
+        ARM64_TIMER_PPI = 27;
+        ARM64_MAINTENANCE_PPI = 25;
         /// In `Control.platform_flags`: the enclave runs under the monitor, and rings Linux through it.
         PLATFORM_MONITOR = 2;
         /// In `Control.platform_flags`: PSCI is called with `hvc`, not `smc`.
@@ -123,7 +128,6 @@ abi! {
         /// Set, and followed by the doorbell, when the co-kernel has panicked and `reason` is written.
         panicked: AtomicU32,
         /// Set, and followed by a doorbell for each core, to make arm64 cores turn themselves off.
-        /// On x86-64 an NMI follows, which takes a core out of VMX operation, where it ignores INIT.
         stopping: AtomicU32,
         reason: AtomicU8[REASON_SIZE],
         /// The token of the last `DOWN_WITHDRAW` or `DOWN_HOLD` that has been carried out. Tokens count up.

@@ -13,7 +13,7 @@
 //! A device descriptor polls readable while it has an event. When the enclave stops, every descriptor polls
 //! `POLLHUP`, every call fails with `ESRCH`, and a touch of the memory raises `SIGBUS`.
 
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::schema::ioctl;
 
@@ -46,7 +46,7 @@ abi! {
         /// As much of a PL011 as `earlycon` needs.
         GUEST_ARM64_CONSOLE = 0xc001_0000;
 
-        /// On an enclave that hosts a guest: return a guest descriptor. The argument is unused.
+        /// On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
         IOCTL_OPEN_GUEST = ioctl::<u64>(48);
         /// On a guest: describe it.
         IOCTL_GUEST_INFO = ioctl::<GuestInfo>(49);
@@ -153,5 +153,7 @@ abi! {
         /// One bit for each slot whose interrupt the VMM has yet to pass on.
         raised: AtomicU32,
         padding: u64[14],
+        /// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
+        in_vmx: AtomicU8[MAX_GUEST_CORES + 1],
     }
 }

@@ -3,11 +3,14 @@
 //! They are SMCCC fast calls in the vendor hypervisor range, made with `smc`, which the monitor traps.
 //! Firmware answers `MONITOR_NOT_SUPPORTED` to all of them, which is how Linux learns that there is no
 //! monitor. The function is in x0 and the arguments follow. Results start at x0, which is negative on
-//! failure. Every register from x4 on is preserved.
+//! failure. Every register from x4 on is preserved, unless a call says otherwise.
 //!
 //! An enclave is named by its VMID. Its stage 2 maps its blocks at their own addresses, and
 //! otherwise only the pages that Linux shares with it.
-//! From an enclave, only `MONITOR_RING` and PSCI's `CPU_OFF` are allowed.
+//! From an enclave, only `MONITOR_RING`, the three calls for its guest and PSCI's `CPU_OFF` are allowed.
+//!
+//! A guest has a stage 2 and a VMID of its own, and one vCPU on each core that asks for one. The monitor
+//! keeps a vCPU's general registers, and shows the enclave only those that an exit is about.
 
 abi! {
     constants {
@@ -36,6 +39,25 @@ abi! {
         MONITOR_SHARE = 0xc600_5c08;
         /// Takes that back, given the same arguments.
         MONITOR_UNSHARE = 0xc600_5c09;
+        /// From an enclave: shows its guest the large page at x2, of its own blocks, at the address x1.
+        MONITOR_MAP_GUEST = 0xc600_5c0a;
+        /// From an enclave: resets this core's vCPU, to start at x1 with the context x2 and the affinity x3.
+        MONITOR_RESET_VCPU = 0xc600_5c0b;
+        /// From an enclave: runs this core's vCPU until it exits. x1 is a `RESUME_` constant, and x2 its value.
+        /// If x3 is 1, the maintenance interrupt comes when the list registers run low. x5 to x8 are those
+        /// registers, in and out.
+        ///
+        /// Returns the syndrome, or 0 for an interrupt. After a call, x1 to x4 are the guest's x0 to x3.
+        /// After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
+        MONITOR_RUN_VCPU = 0xc600_5c0c;
+
+        /// The vCPU goes on where it was.
+        RESUME_AS_IT_WAS = 0;
+        /// The instruction of the last exit is done. If it reads or calls, its result is the value.
+        RESUME_DONE = 1;
+        /// The instruction of the last exit is undefined.
+        RESUME_UNDEFINED = 2;
+        LIST_REGISTERS = 4;
 
         /// "SKERRYM" in little-endian order.
         MONITOR_MAGIC = 0x004d_5952_5245_4b53;

@@ -1,6 +1,7 @@
 //! Host tests. They drive the monitor as EL1 does, through traps, on the fake machine.
 
 mod enclaves;
+mod guests;
 mod model;
 mod node;
 mod platform;

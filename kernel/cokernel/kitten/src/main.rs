@@ -3,4 +3,8 @@
 #![no_std]
 #![no_main]
 
-skerry_machine::entry!(kitten::run);
+skerry_machine::entry!(run);
+
+fn run() -> ! {
+    if skerry_machine::hosting::hosts_guest() { skerry_vmm::run() } else { kitten::run() }
+}

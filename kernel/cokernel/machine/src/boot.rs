@@ -2,11 +2,12 @@
 
 use core::panic::PanicInfo;
 
+use skerry_abi::BLOCK_SIZE;
 use skerry_abi::boot::{CONTROL_OFFSET, Control, IMAGE_OFFSET};
 
 use crate::backtrace::log_callers;
 use crate::memory::{self, Physical, kernel_space};
-use crate::{arch, cpu, link, log};
+use crate::{arch, cpu, hosting, link, log};
 
 unsafe extern "Rust" {
     /// Defined by `entry!`.
@@ -39,9 +40,10 @@ pub(crate) unsafe extern "C" fn start(block: u64, index: usize) -> ! {
             block + CONTROL_OFFSET,
         );
         memory::heap::start();
-        // SAFETY: the block is ours and mapped, and zero past the image.
-        unsafe { memory::frames::add_block(block, IMAGE_OFFSET + kernel_space::image_size()) };
-        kernel_space::build(block);
+        let size = if hosting::hosts_guest() { link::control().guest.kept } else { BLOCK_SIZE };
+        // SAFETY: that much of the block is ours and mapped, and zero past the image.
+        unsafe { memory::frames::add_block(block, IMAGE_OFFSET + kernel_space::image_size()..size) };
+        kernel_space::build(block, size);
     }
     // SAFETY: the kernel's tables map the image and the first block where the boot tables do.
     unsafe { arch::use_kernel_tables(kernel_space::root()) };
@@ -60,7 +62,5 @@ fn panic(info: &PanicInfo) -> ! {
         Some(place) => log::last_words(format_args!("panic at {place}: {}", info.message()), log_callers),
         None => log::last_words(format_args!("panic: {}", info.message()), log_callers),
     }
-    loop {
-        arch::stop();
-    }
+    cpu::stop()
 }

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};
 
 use skerry_abi::boot::MAX_ENCLAVE_CORES;
 use spin::Once;
@@ -32,6 +32,8 @@ pub(crate) struct Cpu {
     pub flushing: AtomicBool,
     /// The id of the `ExtendedState` that the registers hold.
     pub loaded_state: AtomicU64,
+    /// The `Wakes` since the last `take_wakes`. Only this core touches them.
+    wakes: AtomicU8,
 }
 
 /// Stands for a core until it has registered, since even waiting for the heap's lock asks for one.
@@ -49,6 +51,7 @@ impl Cpu {
             stale_tlb: AtomicBool::new(false),
             flushing: AtomicBool::new(false),
             loaded_state: AtomicU64::new(0),
+            wakes: AtomicU8::new(0),
         }
     }
 
@@ -95,6 +98,27 @@ pub fn interrupt(index: usize) {
     }
 }
 
+bitflags::bitflags! {
+    /// Who has interrupted a core.
+    #[derive(Clone, Copy)]
+    pub struct Wakes: u8 {
+        const TIMER = 1;
+        const PEER = 2;
+        const NODE = 4;
+    }
+}
+
+#[cfg(target_os = "none")]
+pub(crate) fn note(wake: Wakes) {
+    let wakes = &arch::this_cpu().wakes;
+    wakes.store(wakes.load(Relaxed) | wake.bits(), Relaxed);
+}
+
+#[inline]
+pub fn take_wakes() -> Wakes {
+    Wakes::from_bits_retain(arch::this_cpu().wakes.swap(0, Relaxed))
+}
+
 /// Sleeps until an interrupt, or returns at once if one is pending.
 pub fn halt() {
     arch::halt();
@@ -103,4 +127,12 @@ pub fn halt() {
 /// Interrupts this core after at most about that many nanoseconds, or cancels its timer.
 pub fn set_timer(nanoseconds: Option<u64>) {
     arch::set_timer(nanoseconds);
+}
+
+/// Does nothing more, until the module takes the core back.
+#[cfg(target_os = "none")]
+pub fn stop() -> ! {
+    loop {
+        arch::stop();
+    }
 }

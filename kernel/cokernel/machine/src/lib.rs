@@ -16,6 +16,7 @@ mod boot;
 pub mod call_numbers;
 pub mod clock;
 pub mod cpu;
+pub mod hosting;
 pub mod link;
 mod lock;
 pub mod log;

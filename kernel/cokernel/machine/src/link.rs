@@ -2,12 +2,12 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use skerry_abi::boot::Control;
+use skerry_abi::boot::{CONTROL_OFFSET, Control};
 use skerry_abi::message::{DOWN_ADD_BLOCK, DOWN_RETURN, Message, RING_SLOTS, Ring, Slot};
 use spin::Once;
 
 use crate::memory::{self, Frames, Physical};
-use crate::{SpinLock, arch, cpu};
+use crate::{SpinLock, arch, cpu, hosting};
 
 static CONTROL: Once<(&'static Control, Physical)> = Once::new();
 static SENDING: SpinLock<()> = SpinLock::new(());
@@ -19,6 +19,15 @@ pub(crate) fn connect(control: &'static Control, address: Physical) {
 #[inline]
 pub fn control() -> &'static Control {
     CONTROL.get().expect("the first core has connected").0
+}
+
+pub fn first_block() -> Physical {
+    Physical(CONTROL.wait().1.0 - CONTROL_OFFSET)
+}
+
+/// Makes Linux look at the control area. It sees all that the caller wrote before.
+pub fn ring() {
+    arch::ring_linux();
 }
 
 /// The frame that holds Linux's clocks, for the vDSO.
@@ -55,7 +64,7 @@ pub fn receive(mut handle: impl FnMut(Message)) {
         let address = Physical(message.args[0]);
         match u64::from(message.kind) {
             // SAFETY: the module owns the pool, and vouches that the block is ours and zero.
-            DOWN_ADD_BLOCK => unsafe { memory::add_block(address) },
+            DOWN_ADD_BLOCK if !hosting::hosts_guest() => unsafe { memory::add_block(address) },
             // SAFETY: the module returns only frames that we recalled, once nothing references them.
             DOWN_RETURN => unsafe { memory::frames::end_quarantine(address, message.args[1] as usize) },
             _ => handle(message),

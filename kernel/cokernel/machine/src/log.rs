@@ -56,18 +56,27 @@ pub fn line(text: fmt::Arguments) {
     control.log_length.store(length, Release);
 }
 
-/// Tells Linux that the co-kernel has failed, once `elaborate` has logged more. The module then stops every core.
-pub fn last_words(text: fmt::Arguments, elaborate: impl FnOnce()) {
-    static SPOKEN: AtomicBool = AtomicBool::new(false);
-    static HAS_REASON: AtomicBool = AtomicBool::new(false);
+static HAS_REASON: AtomicBool = AtomicBool::new(false);
 
-    let control = link::control();
-    if !SPOKEN.swap(true, Relaxed) {
-        line(text);
-        for (place, byte) in control.reason.iter().zip(Line::new(text).bytes()) {
+/// Writes why the enclave ends, and returns whether that is the first reason. No other is kept.
+pub fn give_reason(text: fmt::Arguments) -> bool {
+    static SPOKEN: AtomicBool = AtomicBool::new(false);
+
+    let first = !SPOKEN.swap(true, Relaxed);
+    if first {
+        for (place, byte) in link::control().reason.iter().zip(Line::new(text).bytes()) {
             place.store(*byte, Relaxed);
         }
         HAS_REASON.store(true, Release);
+    }
+    first
+}
+
+/// Tells Linux that the co-kernel has failed, once `elaborate` has logged more. The module then stops every core.
+pub fn last_words(text: fmt::Arguments, elaborate: impl FnOnce()) {
+    let control = link::control();
+    if give_reason(text) {
+        line(text);
         elaborate();
     }
     // A later panic may be one of `elaborate`, and must then finish the job.

@@ -16,8 +16,8 @@
 /* A redistributor's second frame holds its SGIs and PPIs. */
 #define SGI_FRAME SZ_64K
 #define REDISTRIBUTOR_SIZE (2 * SZ_64K)
-/* The number that the Base System Architecture gives it, and that the co-kernel expects. */
-#define VIRTUAL_TIMER_PPI 27
+#define COKERNEL_INTERRUPTS (BIT(SKERRY_ARM64_DOORBELL_SGI) | BIT(SKERRY_ARM64_PEER_SGI) | \
+			     BIT(SKERRY_ARM64_TIMER_PPI) | BIT(SKERRY_ARM64_MAINTENANCE_PPI))
 #define PRIORITY 0xa0
 
 static int await_clear(void __iomem *address, u32 bit)
@@ -83,6 +83,7 @@ int skerry_redistributor_silence(void __iomem *redistributor)
 int skerry_redistributor_enable(void __iomem *redistributor)
 {
 	void __iomem *waker = redistributor + GICR_WAKER, *frame = redistributor + SGI_FRAME;
+	unsigned long id, interrupts = COKERNEL_INTERRUPTS;
 	int status;
 
 	writel_relaxed(readl_relaxed(waker) & ~GICR_WAKER_ProcessorSleep, waker);
@@ -90,10 +91,9 @@ int skerry_redistributor_enable(void __iomem *redistributor)
 	if (status)
 		return status;
 	writel_relaxed(~0, frame + GICR_IGROUPR0);
-	writeb_relaxed(PRIORITY, frame + GICR_IPRIORITYR0 + SKERRY_ARM64_DOORBELL_SGI);
-	writeb_relaxed(PRIORITY, frame + GICR_IPRIORITYR0 + VIRTUAL_TIMER_PPI);
-	writel_relaxed(BIT(SKERRY_ARM64_DOORBELL_SGI) | BIT(VIRTUAL_TIMER_PPI),
-		       frame + GICR_ISENABLER0);
+	for_each_set_bit(id, &interrupts, 32)
+		writeb_relaxed(PRIORITY, frame + GICR_IPRIORITYR0 + id);
+	writel_relaxed(interrupts, frame + GICR_ISENABLER0);
 	/* A write to a device may be acknowledged early. A read from it returns only after it. */
 	readl(frame + GICR_ISENABLER0);
 	return 0;

@@ -6,6 +6,7 @@
 
 #include <linux/io.h>
 #include <linux/iopoll.h>
+#include <linux/moduleparam.h>
 #include <uapi/linux/psci.h>
 
 #include <asm/esr.h>
@@ -15,6 +16,9 @@
 /* How long cores have to turn themselves off in good order, before they are recalled. */
 #define GRACE_MICROSECONDS (50 * USEC_PER_MSEC)
 #define POLL_MICROSECONDS 200
+
+module_param_named(monitor, skerry_machine.has_monitor, bool, 0444);
+MODULE_PARM_DESC(monitor, "Shows, once the pool is reserved, whether the node runs under the monitor");
 
 struct arm_smccc_res skerry_monitor_call(u32 function, u64 x1, u64 x2, u64 x3, u64 x4)
 {

@@ -8,6 +8,7 @@
 
 #include <linux/delay.h>
 #include <linux/io.h>
+#include <linux/iopoll.h>
 #include <linux/mem_encrypt.h>
 
 #include <asm/apic.h>
@@ -124,6 +125,31 @@ static void send_ipi(u32 apic_id, u32 command)
 void skerry_arch_cpu_interrupt(unsigned int cpu)
 {
 	send_ipi(cpu_physical_id(cpu), APIC_DM_FIXED | SKERRY_X86_DOORBELL_VECTOR);
+}
+
+/* Sends an NMI to each core that is in VMX operation, and returns how many that is. */
+static u32 call_out_of_vmx(const struct skerry_partition *partition, u32 cores)
+{
+	u32 i, left = 0;
+
+	for (i = 0; i < min(cores, SKERRY_MAX_GUEST_CORES); i++) {
+		if (!READ_ONCE(partition->control->guest.in_vmx[i]))
+			continue;
+		send_ipi(cpu_physical_id(partition->grant->cores[i]->info.cpu), APIC_DM_NMI);
+		left++;
+	}
+	return left;
+}
+
+/* VMX operation blocks INIT. A core that stays in it cannot be parked, and is lost. */
+void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 cores)
+{
+	u32 left;
+
+	/* A core sets its flag and then reads this, so one of us sees the other. */
+	smp_store_mb(partition->control->stopping, 1);
+	read_poll_timeout(call_out_of_vmx, left, !left, USEC_PER_MSEC, ARRIVAL_SECONDS * USEC_PER_SEC,
+			  false, partition, cores);
 }
 
 static int reset_with_orders(unsigned int cpu, struct orders orders)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Only its own page tables confine a co-kernel here, caches are coherent, and INIT needs no help. */
+/* Only its own page tables confine a co-kernel here and caches are coherent. core.c stops it. */
 
 #include "arch.h"
 
@@ -13,9 +13,6 @@ bool skerry_arch_partition_violated(const struct skerry_partition *partition, ch
 	return false;
 }
 
-void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 cores)
-{
-}
 
 int skerry_arch_share(struct skerry_partition *partition, phys_addr_t start, u64 size)
 {

@@ -9,6 +9,7 @@
 mod console;
 mod controls;
 mod direct;
+mod guest;
 mod hardware;
 mod install;
 mod layout;

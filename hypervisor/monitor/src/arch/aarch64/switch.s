@@ -1,4 +1,4 @@
-// The world switch: `run_el1` enters EL1, and returns when that traps.
+// The world switch: `run_el1` enters EL1, and returns when that traps: with 1 for an interrupt, and otherwise 0.
 
 // Moves x19 to x28 to or from a frame, above its frame record.
 .macro callee_saved move
@@ -43,21 +43,22 @@ run_el1:
     dsb nsh                         // Never executed: some CPUs speculate straight past an `eret`.
     isb
 
+// x0 and x1 are on the stack, and x1 has the result.
 trapped:
-    stp x0, x1, [sp, #-16]!
     mrs x0, tpidr_el2
     general stp
     str x30, [x0, #240]
-    ldp x1, x2, [sp], #16
-    stp x1, x2, [x0]
-    mrs x1, elr_el2
-    mrs x2, spsr_el2
-    stp x1, x2, [x0, #{pc}]
+    ldp x2, x3, [sp], #16
+    stp x2, x3, [x0]
+    mrs x2, elr_el2
+    mrs x3, spsr_el2
+    stp x2, x3, [x0, #{pc}]
+    mov x0, x1
     callee_saved ldp
     ldp x29, x30, [sp], #96
     ret
 
-// Interrupts and SErrors are routed to EL1, so only synchronous traps from below are expected.
+// Only traps from below are expected. Interrupts and SErrors are among them only in a guest.
 .balign 2048
 vectors:
 .rept 2
@@ -67,10 +68,10 @@ vectors:
     .endr
 .endr
 .rept 2
-    .balign 128
-    b trapped
-    .rept 3
+    .irp interrupt, 0, 1, 1, 0
         .balign 128
-        b {unexpected}
+        stp x0, x1, [sp, #-16]!
+        mov x1, #\interrupt
+        b trapped
     .endr
 .endr

@@ -1,5 +1,6 @@
 //! Runs a world at EL1 on this core, until the core is turned off.
 
+use skerry_abi::monitor::MONITOR_INVALID;
 use skerry_monitor::arch::Hardware;
 use skerry_monitor::cores::Launch;
 use skerry_monitor::monitor::Monitor;
@@ -8,16 +9,34 @@ use skerry_monitor::trap::{Outcome, Registers, Trap};
 use smccc::psci::PSCI_CPU_OFF;
 
 use crate::controls::{self, CACHED_WALKS};
+use crate::guest::Guest;
 use crate::hardware::Cpu;
 use crate::registers::{feature, read, set, synchronize};
 
 /// EL1 on its own stack pointer, with every exception masked.
 const EL1_MASKED: u64 = 0x3c5;
 /// The bits that are RES1 in Armv8.0: little-endian, with the MMU and the caches off.
-const SCTLR_EL1_RESET: u64 = 0x30d0_0800;
+pub const SCTLR_EL1_RESET: u64 = 0x30d0_0800;
 
 unsafe extern "C" {
-    fn run_el1(registers: &mut Registers);
+    fn run_el1(registers: &mut Registers) -> bool;
+}
+
+pub fn at_reset(entry: u64, context: u64) -> Registers {
+    let mut registers = Registers { pc: entry, pstate: EL1_MASKED, ..Registers::default() };
+    registers.x[0] = context;
+    registers
+}
+
+/// Runs EL1 until it traps, or until an interrupt comes here.
+pub fn enter(registers: &mut Registers) -> Option<Trap> {
+    // SAFETY: EL1 runs under a stage 2 without the monitor's memory, and returns here when it traps.
+    let interrupted = unsafe { run_el1(registers) };
+    (!interrupted).then(|| Trap {
+        syndrome: read!("esr_el2"),
+        virtual_address: read!("far_el2"),
+        fault_page: read!("hpfar_el2"),
+    })
 }
 
 /// EL1 starts as PSCI would leave it, or else with its MMU on and the tables at `stage1`.
@@ -31,20 +50,22 @@ pub fn run(monitor: &Monitor<Cpu>, slot: usize, launch: Launch, stage1: Option<u
     // A core misses the broadcast invalidations while it is off, and a reset need not empty its TLB.
     synchronize!("tlbi alle1", "dsb nsh", "isb");
 
-    let mut registers = Registers { pc: launch.entry, pstate: EL1_MASKED, ..Registers::default() };
-    registers.x[0] = launch.context;
+    let mut registers = at_reset(launch.entry, launch.context);
+    let mut guest = Err(MONITOR_INVALID);
     loop {
-        // SAFETY: EL1 runs under a stage 2 without the monitor's memory, and returns here when it traps.
-        unsafe { run_el1(&mut registers) };
-        let trap = Trap {
-            syndrome: read!("esr_el2"),
-            virtual_address: read!("far_el2"),
-            fault_page: read!("hpfar_el2"),
-        };
+        let trap = enter(&mut registers).expect("only a guest's interrupts come to EL2");
         match monitor.handle(slot, launch.world, trap, &mut registers) {
             Outcome::Resume => {}
             Outcome::Undefined => raise_undefined(&mut registers),
             Outcome::PowerOff => break,
+            Outcome::ResetVcpu(stage2, arguments) => {
+                guest = Guest::reset(stage2, arguments);
+                registers.x[0] = guest.as_ref().map_or_else(|failure| failure.wrapping_neg(), |_| 0);
+            }
+            Outcome::RunVcpu => match &mut guest {
+                Ok(guest) => guest.run(&monitor.hardware, &mut registers, launch.stage2),
+                Err(failure) => registers.x[0] = failure.wrapping_neg(),
+            },
         }
     }
 
@@ -75,7 +96,7 @@ fn continue_uefi(root: u64) {
 }
 
 /// Does what the CPU does when it takes an undefined instruction to EL1.
-fn raise_undefined(registers: &mut Registers) {
+pub fn raise_undefined(registers: &mut Registers) {
     const UNKNOWN_REASON: u64 = 1 << 25;
     const PAN: u64 = 1 << 22;
     const FLAGS_AND_DIT: u64 = 0xf << 28 | 1 << 24;

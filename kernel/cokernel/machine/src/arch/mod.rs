@@ -25,6 +25,9 @@ pub use selected::provoke_fault;
 pub(crate) use selected::{
     IMAGE_MAP, catch_faults, frame_pointer, start_core, stop, switch_stack, use_kernel_tables,
 };
+// Guests.
+#[cfg(target_os = "none")]
+pub(crate) use selected::hosting;
 // The test's view of the fake machine.
 #[cfg(not(target_os = "none"))]
 pub use selected::Machine;

@@ -6,7 +6,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 
 use skerry_abi::BLOCK_SIZE;
 
@@ -104,16 +104,15 @@ impl Allocator {
         if self.blocks.len() < self.blocks.capacity() { 0 } else { (2 * self.blocks.len()).max(8) }
     }
 
-    /// Adds a block whose frames from `first_free` on are free and zero. Leaves a spent list in `room`.
-    pub fn add(&mut self, block: Block, first_free: usize, room: &mut Vec<Block>) {
+    /// Adds a block whose `free` frames are zero. Leaves a spent list in `room`.
+    pub fn add(&mut self, block: Block, free: Range<usize>, room: &mut Vec<Block>) {
         if self.blocks.len() == self.blocks.capacity() {
             room.append(&mut self.blocks);
             core::mem::swap(room, &mut self.blocks);
         }
         let base = block.base;
         self.blocks.insert(self.blocks.partition_point(|other| other.base < base), block);
-        let pages = (BLOCK_SIZE / PAGE_SIZE) as usize - first_free;
-        self.mark_free(base + first_free as u64 * PAGE_SIZE, pages, false);
+        self.mark_free(base + free.start as u64 * PAGE_SIZE, free.len(), false);
     }
 
     /// Takes adjacent frames: as many as it finds within `pages`, which ends at 64 at most.
@@ -195,7 +194,11 @@ mod tests {
         let mut allocator = Allocator::new();
         for base in bases {
             let mut room = Vec::with_capacity(allocator.room_needed());
-            allocator.add(Block::new(Physical(base * BLOCK_SIZE)), 32, &mut room);
+            allocator.add(
+                Block::new(Physical(base * BLOCK_SIZE)),
+                32..CHUNKS * PAGES_PER_LARGE_PAGE,
+                &mut room,
+            );
         }
         allocator
     }

@@ -5,7 +5,7 @@
 
 use alloc::vec::Vec;
 use core::mem::ManuallyDrop;
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -54,13 +54,14 @@ fn with_allocator<T>(work: impl FnOnce(&mut Allocator) -> T) -> T {
 
 /// # Safety
 ///
-/// The block must be ours, mapped and new to the allocator. Its counters, and all from `used` on, are zero.
-pub(crate) unsafe fn add_block(base: Physical, used: u64) {
-    let first_free = used.max(COUNTERS_SIZE).div_ceil(PAGE_SIZE);
+/// The block must be ours, mapped and new to the allocator. Its counters, and the `free` bytes, are zero.
+pub(crate) unsafe fn add_block(base: Physical, free: Range<u64>) {
+    let first_free = free.start.max(COUNTERS_SIZE).div_ceil(PAGE_SIZE);
+    let pages = first_free as usize..(free.end / PAGE_SIZE) as usize;
     // The heap calls the allocator, so all that it needs is allocated outside its lock.
     let needed = ALLOCATOR.lock().room_needed();
     let (block, mut room) = (Block::new(base), Vec::with_capacity(needed));
-    with_allocator(|allocator| allocator.add(block, first_free as usize, &mut room));
+    with_allocator(|allocator| allocator.add(block, pages, &mut room));
     TOTAL_PAGES.fetch_add((BLOCK_SIZE / PAGE_SIZE) as usize, Relaxed);
     link::control().kernel_bytes.fetch_add(first_free * PAGE_SIZE, Relaxed);
 }
@@ -108,8 +109,7 @@ impl Frames {
     }
 
     /// Frames that the kernel keeps for good.
-    #[cfg_attr(not(target_os = "none"), allow(dead_code))]
-    pub(super) fn allocate_for_kernel(pages: RangeInclusive<usize>) -> Result<(Physical, u64), OutOfMemory> {
+    pub(crate) fn allocate_for_kernel(pages: RangeInclusive<usize>) -> Result<(Physical, u64), OutOfMemory> {
         let frames = Self::take(0, Contents::Any, |allocator| match *pages.start() {
             ..=MAX_RUN => allocator.take_run(pages),
             least => (least <= PAGES_PER_LARGE_PAGE).then(|| allocator.take_large())?,

@@ -34,7 +34,7 @@ pub(crate) fn root() -> Physical {
     ROOT.wait().0
 }
 
-pub(crate) fn build(first_block: Physical) {
+pub(crate) fn build(first_block: Physical, size: u64) {
     ROOT.call_once(|| Table::allocate().expect("the first block has room for tables"));
     for offset in (IMAGE_OFFSET..IMAGE_OFFSET + image_size()).step_by(PAGE_SIZE as usize) {
         let address = arch::IMAGE_MAP + offset;
@@ -47,12 +47,12 @@ pub(crate) fn build(first_block: Physical) {
         };
         map(address, 0, entry::kernel(first_block + offset, access, 0));
     }
-    map_block(first_block);
+    map_memory(first_block, size);
     map_device(Physical(link::control().interrupt_controller));
 }
 
-pub(crate) fn map_block(block: Physical) {
-    for offset in (0..BLOCK_SIZE).step_by(LARGE_PAGE_SIZE as usize) {
+pub(crate) fn map_memory(block: Physical, size: u64) {
+    for offset in (0..size).step_by(LARGE_PAGE_SIZE as usize) {
         map((block + offset).pointer() as u64, 1, entry::kernel(block + offset, DATA, 1));
     }
 }

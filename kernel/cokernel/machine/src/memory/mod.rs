@@ -18,6 +18,7 @@ pub use kernel_space::trespass;
 #[cfg(target_os = "none")]
 use kernel_space::window;
 pub use page_table::{Leaf, PageTable};
+use skerry_abi::BLOCK_SIZE;
 pub use translation::Translation;
 
 use crate::arch;
@@ -72,7 +73,7 @@ pub struct OutOfMemory;
 /// The block must be ours, zero, and new to the kernel.
 pub(crate) unsafe fn add_block(block: Physical) {
     #[cfg(target_os = "none")]
-    kernel_space::map_block(block);
+    kernel_space::map_memory(block, BLOCK_SIZE);
     // SAFETY: the caller's promise, and the block is now mapped.
-    unsafe { frames::add_block(block, 0) };
+    unsafe { frames::add_block(block, 0..BLOCK_SIZE) };
 }

@@ -3,14 +3,15 @@
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 
-use skerry_abi::boot::{ARM64_DOORBELL_SGI, PLATFORM_MONITOR};
+use skerry_abi::boot::{ARM64_DOORBELL_SGI, ARM64_PEER_SGI, ARM64_TIMER_PPI, PLATFORM_MONITOR};
 use skerry_abi::monitor::MONITOR_RING;
 
 use super::power;
+use crate::cpu::{self, Wakes};
+use crate::hosting::hosts_guest;
 use crate::link;
 use crate::memory::Physical;
 
-const VIRTUAL_TIMER: u64 = 27;
 const FIRST_SPECIAL_ID: u64 = 1020;
 const SET_PENDING: u64 = 0x200;
 
@@ -27,8 +28,8 @@ pub fn start() {
         asm!("isb");
         write!("icc_pmr_el1", 0xff);
         write!("icc_bpr1_el1", 0);
-        // One write both drops the priority and deactivates.
-        write!("icc_ctlr_el1", 0);
+        // One write both drops the priority and deactivates, unless a guest must do the latter.
+        write!("icc_ctlr_el1", u64::from(hosts_guest()) << 1);
         // A core that was recalled may have been stopped in the middle of an interrupt.
         write!("icc_ap1r0_el1", 0);
         write!("icc_igrpen1_el1", 1);
@@ -47,13 +48,27 @@ pub fn acknowledge() {
         if (FIRST_SPECIAL_ID..1024).contains(&id) {
             return power::relax();
         }
-        if id == VIRTUAL_TIMER {
+        cpu::note(match id {
+            ARM64_TIMER_PPI => Wakes::TIMER,
+            ARM64_PEER_SGI => Wakes::PEER,
+            ARM64_DOORBELL_SGI => Wakes::NODE,
+            _ => Wakes::empty(),
+        });
+        if id == ARM64_TIMER_PPI && !hosts_guest() {
             // Its interrupt is a level, which must be down before the end is signalled.
             set_timer(None);
         }
         // SAFETY: the interrupt is the one that is active. The `isb` puts the write before the next read.
         unsafe { asm!("msr icc_eoir1_el1, {}", "isb", in(reg) id, options(nostack)) };
+        if id != ARM64_TIMER_PPI && hosts_guest() {
+            deactivate(id);
+        }
     }
+}
+
+pub fn deactivate(id: u64) {
+    // SAFETY: the interrupt can only come again. The `isb` puts the write into effect.
+    unsafe { asm!("msr icc_dir_el1, {}", "isb", in(reg) id, options(nostack)) };
 }
 
 /// A pending interrupt ends `wfi` even while it is masked, so the kernel never takes one itself.
@@ -92,7 +107,7 @@ pub fn send_interrupt(hardware_id: u64) {
     // A write to a system register is not ordered with stores, so those must be complete first.
     barrier!("dsb ishst");
     // SAFETY: an SGI has no effect on this core's state.
-    unsafe { write!("icc_sgi1r_el1", target | ARM64_DOORBELL_SGI << 24) };
+    unsafe { write!("icc_sgi1r_el1", target | ARM64_PEER_SGI << 24) };
     // Makes the write happen now, since the caller may spin until the target answers.
     barrier!("isb");
 }

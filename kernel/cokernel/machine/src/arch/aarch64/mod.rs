@@ -8,6 +8,7 @@ mod core_file;
 mod extended;
 mod features;
 mod gic;
+pub mod hosting;
 mod paging;
 mod power;
 mod setup;

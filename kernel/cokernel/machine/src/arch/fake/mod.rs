@@ -32,7 +32,7 @@ static CPU: LazyLock<&'static Cpu> = LazyLock::new(|| {
     unsafe {
         let block = Physical((alloc_zeroed(layout) as u64).next_multiple_of(BLOCK_SIZE));
         link::connect(&*(block + CONTROL_OFFSET).pointer().cast::<Control>(), block + CONTROL_OFFSET);
-        frames::add_block(block, IMAGE_OFFSET);
+        frames::add_block(block, IMAGE_OFFSET..BLOCK_SIZE);
     }
     link::control().clock.lines[0].scale.store(1 << 32, Relaxed);
     cpu::register(0)

@@ -4,11 +4,12 @@ use core::arch::asm;
 use core::arch::x86_64::__cpuid;
 use core::sync::atomic::Ordering::Relaxed;
 
-use skerry_abi::boot::{PLATFORM_X2APIC, X86_DOORBELL_VECTOR};
+use skerry_abi::boot::PLATFORM_X2APIC;
 use spin::Once;
 
 use super::counter;
 use super::registers::{APIC_BASE, TSC_DEADLINE, read_msr, write_msr};
+use crate::cpu::{self, Wakes};
 use crate::link;
 use crate::memory::Physical;
 
@@ -24,7 +25,8 @@ const TIMER_CURRENT: u32 = 0x390;
 const TIMER_DIVIDER: u32 = 0x3e0;
 
 const TIMER_VECTOR: u32 = 0xec;
-pub const SPURIOUS_VECTOR: u64 = 0xff;
+const PEER_VECTOR: u32 = 0xef;
+const SPURIOUS_VECTOR: u32 = 0xff;
 
 /// The longest that the timer is set for. It keeps the arithmetic in range; the caller sets it again.
 const MAX_TIMER_NANOSECONDS: u64 = 1 << 42;
@@ -77,7 +79,7 @@ pub fn start() {
     const DIVIDE_BY_16: u32 = 3;
     const DEADLINE_MODE: u32 = 2 << 17;
 
-    write(SPURIOUS, SOFTWARE_ENABLE | SPURIOUS_VECTOR as u32);
+    write(SPURIOUS, SOFTWARE_ENABLE | SPURIOUS_VECTOR);
     write(TASK_PRIORITY, 0);
     write(TIMER_DIVIDER, DIVIDE_BY_16);
     let timer = TIMER_KIND.call_once(|| {
@@ -116,7 +118,13 @@ pub fn set_timer(nanoseconds: Option<u64>) {
     }
 }
 
-pub fn end_of_interrupt() {
+pub fn acknowledge(vector: u32) {
+    cpu::note(match vector {
+        SPURIOUS_VECTOR => return,
+        TIMER_VECTOR => Wakes::TIMER,
+        PEER_VECTOR => Wakes::PEER,
+        _ => Wakes::NODE,
+    });
     write(END_OF_INTERRUPT, 0);
 }
 
@@ -127,7 +135,7 @@ pub fn hardware_id() -> u64 {
 }
 
 pub fn send_interrupt(hardware_id: u64) {
-    send(hardware_id as u32, X86_DOORBELL_VECTOR as u8);
+    send(hardware_id as u32, PEER_VECTOR as u8);
 }
 
 pub fn ring_linux() {

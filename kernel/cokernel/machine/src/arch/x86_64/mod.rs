@@ -4,6 +4,7 @@ mod apic;
 mod context;
 mod core_file;
 mod extended;
+pub mod hosting;
 mod paging;
 mod registers;
 mod setup;

@@ -21,7 +21,7 @@ pub const USER_DATA: u16 = 0x2b;
 pub const USER_CODE: u16 = 0x33;
 const TASK_STATE: u16 = 0x40;
 
-const NMI: usize = 2;
+pub const NMI: usize = 2;
 const DOUBLE_FAULT: usize = 8;
 pub const MACHINE_CHECK: usize = 18;
 
@@ -48,7 +48,7 @@ pub struct Local {
     task_state: TaskState,
     /// Receives the hardware's frame on an interrupt in user mode.
     entry_stack: Stack<256>,
-    nmi_stack: Stack<256>,
+    nmi_stack: Stack<1024>,
     /// For faults that end the co-kernel, whatever state its own stack is in.
     fatal_stack: Stack<8192>,
 }
@@ -173,6 +173,35 @@ pub(crate) fn start_core(cpu: &'static Cpu) {
     enable_features(cpu.index);
     extended::start();
     apic::start();
+}
+
+/// What VMX must restore at each exit.
+pub struct HostTables {
+    pub code: u16,
+    pub data: u16,
+    pub task: u16,
+    pub descriptors: u64,
+    pub gates: u64,
+    pub task_state: u64,
+    pub gs_base: u64,
+}
+
+pub fn host_tables() -> HostTables {
+    let mut gates = TablePointer { limit: 0, base: 0 };
+    // SAFETY: both only read the core's state.
+    let local = unsafe {
+        asm!("sidt [{}]", in(reg) &raw mut gates, options(nostack));
+        read_msr(GS_BASE)
+    };
+    HostTables {
+        code: KERNEL_CODE,
+        data: KERNEL_DATA,
+        task: TASK_STATE,
+        descriptors: local + offset_of!(Local, descriptors) as u64,
+        gates: gates.base,
+        task_state: local + offset_of!(Local, task_state) as u64,
+        gs_base: local,
+    }
 }
 
 fn enable_features(core: usize) {

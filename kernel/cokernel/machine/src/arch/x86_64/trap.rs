@@ -5,8 +5,8 @@ use core::mem::offset_of;
 
 use super::context::{Context, Registers};
 use super::registers::{MACHINE_CHECK_STATUS, fault_address, write_msr};
-use super::setup::{Local, MACHINE_CHECK, USER_CODE, USER_DATA};
-use super::{apic, extended};
+use super::setup::{Local, MACHINE_CHECK, NMI, USER_CODE, USER_DATA};
+use super::{apic, extended, hosting};
 use crate::backtrace::Place;
 use crate::memory::Access;
 use crate::user::Trap;
@@ -74,16 +74,10 @@ pub unsafe fn run_user(context: &mut Context) -> Trap {
     match unsafe { enter_user(context, by_sysret) } {
         CALL => Trap::Call,
         vector @ FIRST_INTERRUPT.. => {
-            acknowledge(vector.into());
+            apic::acknowledge(vector);
             Trap::Interrupt
         }
         vector => exception(context, vector),
-    }
-}
-
-fn acknowledge(vector: u64) {
-    if vector != apic::SPURIOUS_VECTOR {
-        apic::end_of_interrupt();
     }
 }
 
@@ -123,6 +117,9 @@ fn fail(vector: u64, place: core::fmt::Arguments) -> ! {
 }
 
 extern "C" fn kernel_trap(&[vector, error_code, rip, _, _, rsp]: &[u64; 6]) {
+    if vector == NMI as u64 {
+        return hosting::leave_vmx_if_stopping();
+    }
     if vector < FIRST_INTERRUPT.into() {
         let address = fault_address();
         fail(
@@ -133,5 +130,5 @@ extern "C" fn kernel_trap(&[vector, error_code, rip, _, _, rsp]: &[u64; 6]) {
             ),
         );
     }
-    acknowledge(vector);
+    apic::acknowledge(vector as u32);
 }

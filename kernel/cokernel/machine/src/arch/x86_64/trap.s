@@ -84,8 +84,7 @@ vector_stubs:
 .set vector, 0
 .rept 256
     .if vector == 2
-    // An NMI is meant for Linux, and may arrive between any two instructions: touch nothing.
-    iretq
+    jmp nmi_entry
     .else
     .if vector != 8 && (vector < 10 || vector > 14) && vector != 17 && vector != 21 && vector != 29 && vector != 30
     push 0
@@ -97,6 +96,18 @@ vector_stubs:
     .balign 16
     .set vector, vector + 1
 .endr
+
+// An NMI is meant for Linux, and may arrive between any two instructions: touch nothing. But with VMX on,
+// it may be the module's call to stop. No program runs then, so GS is the kernel's.
+nmi_entry:
+    push rax
+    mov rax, cr4
+    bt eax, 13
+    pop rax
+    jc 2f
+    iretq
+2:  push 0
+    push 2
 
 trap_entry:
     cld
