@@ -1,4 +1,4 @@
-// Package bundle edits an OCI bundle, so that runc starts the proxy in place of the program.
+// Package bundle reads an OCI bundle, and edits it so that runc starts the proxy in place of the program.
 // All that it writes lies in the bundle's directory, which containerd removes with the container.
 package bundle
 
@@ -59,10 +59,13 @@ func (b *Bundle) configPath() string { return filepath.Join(b.Dir, "config.json"
 // Socket is where the container's proxies expect the shim to listen.
 func (b *Bundle) Socket() string { return filepath.Join(b.Dir, "skerry.sock") }
 
+// ErrNoCommand refuses a process without arguments.
+var ErrNoCommand = errors.New("there is no command to run: give one, or use an image with an entry point")
+
 // Proxied returns a process that runs the given one through the proxy.
 func Proxied(process *specs.Process) (*specs.Process, error) {
 	if len(process.Args) == 0 {
-		return nil, errors.New("there is no command to run: give one, or use an image with an entry point")
+		return nil, ErrNoCommand
 	}
 	proxied := *process
 	proxied.Args = append([]string{proxyPath}, process.Args...)
@@ -99,10 +102,20 @@ func (b *Bundle) RemoveGuard() bool {
 		return false
 	}
 	before := len(hooks.CreateRuntime)
-	hooks.CreateRuntime = slices.DeleteFunc(hooks.CreateRuntime, func(hook specs.Hook) bool {
-		return hook.Path == pool.CommandPath && slices.Contains(hook.Args, pool.GuardCommand)
-	})
+	hooks.CreateRuntime = slices.DeleteFunc(hooks.CreateRuntime, runs(pool.GuardCommand))
 	return len(hooks.CreateRuntime) < before
+}
+
+// HasXemem tells whether the container has XEMEM's CDI device. The hook shows that, and /dev/xpmem does
+// not: every privileged container has it.
+func (b *Bundle) HasXemem() bool {
+	return b.Spec.Hooks != nil && slices.ContainsFunc(b.Spec.Hooks.CreateRuntime, runs("admit"))
+}
+
+func runs(subcommand string) func(specs.Hook) bool {
+	return func(hook specs.Hook) bool {
+		return hook.Path == pool.CommandPath && slices.Contains(hook.Args, subcommand)
+	}
 }
 
 // UsesSystemd tells whether the container's cgroup is named as slice:prefix:name.

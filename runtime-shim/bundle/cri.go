@@ -1,6 +1,13 @@
 package bundle
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
 
 // CRI is what containerd's CRI service says of a container. containerd writes these annotations
 // after any that come from the pod.
@@ -40,6 +47,11 @@ func (b *Bundle) CRI(namespace string) (CRI, bool) {
 	}, true
 }
 
+// NotInPod refuses a container whose sandbox this shim has not admitted.
+func NotInPod(class string) error {
+	return fmt.Errorf("this container has io.kubernetes.cri annotations, but is not part of a running %s pod: remove the annotations, or recreate the pod", class)
+}
+
 // TerminationLog returns the node's path of the file that becomes the container's termination
 // message, if it has one. The pod chooses where that is mounted, and the kubelet where it lies.
 func (b *Bundle) TerminationLog(cri CRI) string {
@@ -50,4 +62,17 @@ func (b *Bundle) TerminationLog(cri CRI) string {
 		}
 	}
 	return ""
+}
+
+// AddTerminationMessage appends to the file that TerminationLog has named, if it has named one.
+func AddTerminationMessage(path, message string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(message)
+	return errors.Join(err, file.Close())
 }

@@ -21,6 +21,19 @@ func ForPod(g Grant) (Claim, error) {
 	return podClaim{placement}, err
 }
 
+// ForVM claims the grants of all a pod's containers. The kubelet gives an init container's devices to
+// later containers again, and each device counts once.
+func ForVM(p Pod) (Claim, error) {
+	if len(p) == 0 {
+		return nil, noGrant("palacios")
+	}
+	var all Grant
+	for _, g := range p {
+		all.Cores, all.Blocks = append(all.Cores, g.Cores...), append(all.Blocks, g.Blocks...)
+	}
+	return ForPod(all)
+}
+
 func (c podClaim) Size() Size { return Size{Cores: len(c.CPUs), Blocks: len(c.Nodes)} }
 
 func (podClaim) FromKubelet() bool { return true }

@@ -46,11 +46,20 @@ func (p Pod) add(container, resource string, ids []string) {
 	}
 }
 
-// Check refuses a pod that could not run as its author meant.
+func noGrant(class string) error {
+	return fmt.Errorf("this %s pod has no grant: add %s and %s to a container's resources.limits, or remove runtimeClassName",
+		class, CoresResource, BlocksResource)
+}
+
+// Unrecorded refuses a container that carries the guard, and is missing from its Pod.
+func Unrecorded(container string) error {
+	return fmt.Errorf("container %q asks for an enclave, but the kubelet has no record of its grant: recreate the pod", container)
+}
+
+// Check refuses a kitten pod that could not run as its author meant.
 func (p Pod) Check() error {
 	if len(p) == 0 {
-		return fmt.Errorf("this kitten pod has no grant: add %s and %s to a container's resources.limits, or remove runtimeClassName",
-			CoresResource, BlocksResource)
+		return noGrant("kitten")
 	}
 	for name, g := range p {
 		if _, err := g.Placement(); err != nil {

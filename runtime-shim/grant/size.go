@@ -39,6 +39,12 @@ func (s Size) With(limits *specs.LinuxResources) (Size, error) {
 	return s, nil
 }
 
+// Resizes tells whether new limits would change a docker-style run's size. A pod's limits never do.
+func Resizes(claim Claim, limits *specs.LinuxResources) bool {
+	size, err := claim.Size().With(limits)
+	return !claim.FromKubelet() && (err != nil || size != claim.Size())
+}
+
 func (s Size) String() string {
 	if s.Cores == 1 {
 		return "1 core and " + pool.FormatBlocks(s.Blocks)

@@ -99,3 +99,19 @@ func (k *Kubelet) List(context.Context, *api.ListPodResourcesRequest) (*api.List
 	}
 	return &api.ListPodResourcesResponse{PodResources: k.pods}, nil
 }
+
+// Annotations returns what containerd writes on a container of the pod "job", or on its sandbox if the name is empty.
+func Annotations(container string) map[string]string {
+	kind := "container"
+	if container == "" {
+		kind = "sandbox"
+	}
+	return map[string]string{
+		"io.kubernetes.cri.container-type":    kind,
+		"io.kubernetes.cri.container-name":    container,
+		"io.kubernetes.cri.sandbox-id":        "sandbox",
+		"io.kubernetes.cri.sandbox-namespace": Namespace,
+		"io.kubernetes.cri.sandbox-name":      "job",
+		"io.kubernetes.cri.sandbox-uid":       "uid",
+	}
+}

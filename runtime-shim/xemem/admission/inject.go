@@ -4,13 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"skerry.io/skerry/runtime-shim/bundle"
-	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/xemem"
 )
 
@@ -24,7 +21,7 @@ func Inject(b *bundle.Bundle, root string) error {
 	if err := checkName("annotation", name); err != nil {
 		return err
 	}
-	if b.Spec.Hooks != nil && slices.ContainsFunc(b.Spec.Hooks.CreateRuntime, admits) {
+	if b.HasXemem() {
 		return nil
 	}
 	cache, err := loadSpecs(root)
@@ -35,10 +32,6 @@ func Inject(b *bundle.Bundle, root string) error {
 		return fmt.Errorf("cannot give the container XEMEM: %w: load %s on the node, or remove the annotation %s", err, xemem.ModulePath, xemem.GroupKey)
 	}
 	return b.Save()
-}
-
-func admits(hook specs.Hook) bool {
-	return hook.Path == pool.CommandPath && slices.Contains(hook.Args, "admit")
 }
 
 // FindSpec returns the file that defines the CDI device.
