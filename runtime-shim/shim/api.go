@@ -3,13 +3,17 @@ package shim
 import (
 	"context"
 
+	task "github.com/containerd/containerd/api/runtime/task/v3"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/containerd/ttrpc"
 )
 
+// taskAPI offers a class's service to containerd.
+type taskAPI struct{ task.TTRPCTaskService }
+
 // RegisterTTRPC serves version 2 of the task API, which every containerd accepts. Its messages are
 // those of version 3 under another name, so they need no conversion.
-func (s *service) RegisterTTRPC(server *ttrpc.Server) error {
+func (s taskAPI) RegisterTTRPC(server *ttrpc.Server) error {
 	server.RegisterService("containerd.task.v2.Task", &ttrpc.ServiceDesc{Methods: map[string]ttrpc.Method{
 		"Checkpoint": method(s.Checkpoint),
 		"CloseIO":    method(s.CloseIO),

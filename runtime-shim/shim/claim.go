@@ -2,14 +2,12 @@ package shim
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/grant"
 )
 
-var errNotInPod = errors.New("this container has io.kubernetes.cri annotations, but is not part of a running kitten pod: remove the annotations, or recreate the pod")
+var errNotInPod = bundle.NotInPod("kitten")
 
 // claimOf returns the container's claim on the pool. It returns none for a container that belongs on
 // Linux: a pod's sandbox, and its containers without a grant.
@@ -37,7 +35,7 @@ func (s *service) claimOf(ctx context.Context, id string, b *bundle.Bundle, cri 
 	case pod[cri.ContainerName] != nil:
 		return grant.ForPod(*pod[cri.ContainerName])
 	case guarded:
-		return nil, fmt.Errorf("container %q asks for an enclave, but the kubelet has no record of its grant: recreate the pod", cri.ContainerName)
+		return nil, grant.Unrecorded(cri.ContainerName)
 	}
 	return nil, pod.Check()
 }

@@ -17,15 +17,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry.io/skerry/runtime-shim/abi"
+	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/handoff"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/vmtask"
 )
 
 // stderrPatience bounds how long a reader that has stalled can delay the report of a crash.
 const stderrPatience = 2 * time.Second
-
-const killedStatus = 128 + uint32(unix.SIGKILL)
 
 // container is one that runs in an enclave. The fields above mu do not change once it is created.
 type container struct {
@@ -80,7 +80,7 @@ func (c *container) exited(status uint32) uint32 {
 	}
 	// The proxy can exit just before the module kills it. A crash is no success even then.
 	if crashed := c.final.Reason[0] != 0; crashed && status == 0 {
-		return killedStatus
+		return vmtask.KilledStatus
 	}
 	return status
 }
@@ -117,15 +117,7 @@ func (c *container) tell(message string) (err error) {
 			_, err = c.stderr.WriteString(message)
 		}
 	}
-	if c.terminationLog == "" {
-		return err
-	}
-	file, openErr := os.OpenFile(c.terminationLog, os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if openErr != nil {
-		return errors.Join(err, openErr)
-	}
-	_, writeErr := file.WriteString(message)
-	return errors.Join(err, writeErr, file.Close())
+	return errors.Join(err, bundle.AddTerminationMessage(c.terminationLog, message))
 }
 
 // endAtExit frees the enclave as soon as its first process exits, even while containerd is away.

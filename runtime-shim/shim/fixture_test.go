@@ -146,20 +146,7 @@ func (f *fixture) program() string { return f.node.proxy }
 
 // inPod makes a container of the pod "job", or its sandbox if the name is empty.
 func inPod(name string) func(*specs.Spec) {
-	kind := "container"
-	if name == "" {
-		kind = "sandbox"
-	}
-	return func(spec *specs.Spec) {
-		spec.Annotations = map[string]string{
-			"io.kubernetes.cri.container-type":    kind,
-			"io.kubernetes.cri.container-name":    name,
-			"io.kubernetes.cri.sandbox-id":        "sandbox",
-			"io.kubernetes.cri.sandbox-namespace": granttest.Namespace,
-			"io.kubernetes.cri.sandbox-name":      "job",
-			"io.kubernetes.cri.sandbox-uid":       "uid",
-		}
-	}
+	return func(spec *specs.Spec) { spec.Annotations = granttest.Annotations(name) }
 }
 
 func guarded(spec *specs.Spec) {

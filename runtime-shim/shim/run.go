@@ -1,4 +1,5 @@
-// Package shim is containerd's runc shim with an enclave added to each container that holds a grant.
+// Package shim starts and removes the shim of every class. It also has the task service of the kitten class:
+// that of containerd's runc shim, with an enclave added to each container that holds a grant.
 package shim
 
 import (
@@ -14,51 +15,31 @@ import (
 	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2/manager"
-	runctask "github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2/task"
 	"github.com/containerd/containerd/v2/pkg/shim"
-	"github.com/containerd/containerd/v2/pkg/shutdown"
 	"github.com/containerd/containerd/v2/plugins"
 	"github.com/containerd/plugin"
 	"github.com/containerd/plugin/registry"
 
 	"skerry.io/skerry/runtime-shim/bundle"
-	"skerry.io/skerry/runtime-shim/grant"
-	"skerry.io/skerry/runtime-shim/pool"
 )
 
 // Run is the shim's main function.
-func Run(runtimeName string) {
+func Run() {
+	class := chooseClass(os.Args[0])
 	registry.Register(&plugin.Registration{
 		Type:     plugins.TTRPCPlugin,
 		ID:       "task",
 		Requires: []plugin.Type{plugins.EventPlugin, plugins.InternalPlugin},
-		InitFn:   startService,
+		InitFn:   class.startService,
 	})
-	shim.RunShim(context.Background(), portableManager{manager.NewShimManager(runtimeName)})
-}
-
-func startService(ic *plugin.InitContext) (any, error) {
-	publisher, err := ic.GetByID(plugins.EventPlugin, "publisher")
-	if err != nil {
-		return nil, err
-	}
-	stopper, err := ic.GetByID(plugins.InternalPlugin, "shutdown")
-	if err != nil {
-		return nil, err
-	}
-	s := newService(publisher.(shim.Publisher), node{
-		openPool: func() (pool.Pool, error) { return pool.Open(pool.DevicePath) },
-		image:    pool.ImagePath,
-		proxy:    pool.ProxyPath,
-		proc:     "/proc",
-		kubelet:  grant.Kubelet{Root: grant.KubeletRoot},
-	})
-	s.runcService, err = runctask.NewTaskService(ic.Context, exitGate{s.publisher, s}, stopper.(shutdown.Service))
-	return s, err
+	shim.RunShim(context.Background(), portableManager{manager.NewShimManager("io.containerd." + class.name + ".v2"), class}, class.configure)
 }
 
 // portableManager starts shims in the way that every containerd since 1.7 understands.
-type portableManager struct{ shim.Shim }
+type portableManager struct {
+	shim.Shim
+	class class
+}
 
 func (m portableManager) Start(ctx context.Context, params *bootstrap.BootstrapParams) (*bootstrap.BootstrapResult, error) {
 	// Before 2.3, containerd sends runtime options where the parameters now go, and those can
@@ -69,6 +50,9 @@ func (m portableManager) Start(ctx context.Context, params *bootstrap.BootstrapP
 	}
 	address := sandboxShim(flag.Lookup("namespace").Value.String())
 	if address == "" {
+		if err := os.Setenv(classVariable, m.class.name); err != nil {
+			return nil, err
+		}
 		result, err := m.Shim.Start(ctx, params)
 		if err != nil {
 			return nil, err
@@ -80,14 +64,13 @@ func (m portableManager) Start(ctx context.Context, params *bootstrap.BootstrapP
 	return &bootstrap.BootstrapResult{}, json.NewEncoder(os.Stdout).Encode(answer)
 }
 
-// Stop cleans up after a shim that has died. Its enclaves ended when Linux closed its descriptors,
-// and runc's manager removes all else but the shim's socket.
+// Stop cleans up after a shim that has died. Its enclaves ended when Linux closed its descriptors.
 func (m portableManager) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
 	if address := shimAddress("."); address != "" && !listens(address) {
 		// The socket is gone already if the shim ended by itself.
 		_ = shim.RemoveSocket(address)
 	}
-	return m.Shim.Stop(ctx, id)
+	return m.class.cleanUp(ctx, m.Shim, id)
 }
 
 // Info ignores the runtime options, which runc's manager rejects unless they are of its own type.

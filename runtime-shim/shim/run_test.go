@@ -29,3 +29,10 @@ func TestAPodsContainerJoinsItsSandboxsShimWhileThatListens(t *testing.T) {
 	require.NoError(t, listener.Close())
 	require.Empty(t, sandboxShim("k8s.io"))
 }
+
+func TestTheClassFollowsTheNameAndSurvivesStart(t *testing.T) {
+	require.Equal(t, "palacios", chooseClass("/usr/bin/containerd-shim-palacios-v2").name)
+	t.Setenv(classVariable, "palacios")
+	require.Equal(t, "palacios", chooseClass("/usr/bin/containerd-shim-kitten-v2").name)
+	require.Equal(t, "kitten", chooseClass("/usr/bin/containerd-shim-kitten-v2").name)
+}

@@ -152,10 +152,8 @@ func (s *service) Delete(ctx context.Context, r *task.DeleteRequest) (*task.Dele
 // Update changes the limits of the container's processes on Linux. An enclave keeps its size.
 func (s *service) Update(ctx context.Context, r *task.UpdateTaskRequest) (*emptypb.Empty, error) {
 	err := editJSON(r.Resources, func(limits *specs.LinuxResources) error {
-		if c := s.container(r.ID); c != nil && !c.claim.FromKubelet() {
-			if size, err := c.claim.Size().With(limits); err != nil || size != c.claim.Size() {
-				return unsupported("resizing", "start a new container with the new --cpus and --memory")
-			}
+		if c := s.container(r.ID); c != nil && grant.Resizes(c.claim, limits) {
+			return unsupported("resizing", "start a new container with the new --cpus and --memory")
 		}
 		return bundle.KeepOnline(limits, s.node.machine.OnlineCPUs)
 	})
