@@ -51,6 +51,7 @@ unpack_musl_and_busybox() {
 	# shellcheck source=scripts/debian-root.sh
 	. "$SKERRY_ROOT/scripts/debian-root.sh"
 	extract busybox-static,musl "$root"
+	rm -f "$root"/etc/{hostname,resolv.conf} # this machine's
 	add_accounts "$root"
 	# Only this machine's BusyBox can be asked for its commands, which are the same everywhere.
 	"$SKERRY_ROOT/distro/image/base.sh" amd64 "$root/.lister"
