@@ -4,6 +4,7 @@
 
 use core::ops::Range;
 
+use skerry_abi::guest::GUEST_HIGH_MEMORY;
 use skerry_abi::monitor::*;
 use skerry_abi::{ABI_VERSION, BLOCK_SIZE};
 use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PENDING, SUCCESS};
@@ -53,6 +54,7 @@ struct Enclave {
     life: Life,
     /// The pages of the pool that its tables have taken for shared pages.
     sharing_tables: usize,
+    blocks: u64,
     guest: Option<Guest>,
 }
 
@@ -169,6 +171,7 @@ impl<H: Hardware> Monitor<H> {
             tables,
             life: Life::Running,
             sharing_tables: 0,
+            blocks: 0,
             guest: None,
         });
         Ok(vmid)
@@ -186,7 +189,9 @@ impl<H: Hardware> Monitor<H> {
         require(!held, MONITOR_DENIED)?;
 
         // A block lies within one level 2 table, so a lack of room leaves none of it mapped.
-        state.enclaves.find(vmid)?.tables.map(&mut state.pool, block, Access::STAGE2_ALL)?;
+        let enclave = state.enclaves.find(vmid)?;
+        enclave.tables.map(&mut state.pool, block, Access::STAGE2_ALL)?;
+        enclave.blocks += 1;
         self.hardware.publish_entries();
         Ok(())
     }
@@ -216,8 +221,11 @@ impl<H: Hardware> Monitor<H> {
         let State { enclaves, pool, .. } = &mut *self.state.lock();
         let page = self.memory_of_node(target, LARGE_PAGE_SIZE)?;
         require(address.is_multiple_of(LARGE_PAGE_SIZE) && self.is_addressable(address), MONITOR_INVALID)?;
+        let enclave = enclaves.find_running(vmid.into())?;
         // What it holds, it holds by whole blocks.
-        require(enclaves.find_running(vmid.into())?.tables.holds(pool, page.start), MONITOR_DENIED)?;
+        require(enclave.tables.holds(pool, page.start), MONITOR_DENIED)?;
+        // So its guest's tables stay in proportion to its grant.
+        require(address < GUEST_HIGH_MEMORY + enclave.blocks * BLOCK_SIZE, MONITOR_DENIED)?;
         require(pool.free_pages() > KEPT_TABLES, MONITOR_NO_ROOM)?;
         if enclaves.find(vmid.into())?.guest.is_none() {
             let guest =

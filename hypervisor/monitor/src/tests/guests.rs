@@ -32,6 +32,7 @@ fn a_guest_gets_only_what_its_enclave_holds() {
         (LARGE_PAGE_SIZE, other, MONITOR_DENIED),
         (LARGE_PAGE_SIZE, 0x5000_0000, MONITOR_DENIED),
         (0, BLOCK, MONITOR_DENIED),
+        (5 << 30, BLOCK, MONITOR_DENIED),
         (4096, BLOCK, MONITOR_INVALID),
         (1 << 44, BLOCK, MONITOR_INVALID),
         (LARGE_PAGE_SIZE, BLOCK + 4096, MONITOR_INVALID),

@@ -18,7 +18,8 @@ const KERNEL: u64 = 4 << 20;
 const IMAGE_SIZE_OFFSET: u64 = 16;
 
 pub fn arguments() -> String {
-    format!("earlycon=pl011,{GUEST_ARM64_CONSOLE:#x}")
+    // The CPU announces memory tags, but the monitor withholds them.
+    format!("earlycon=pl011,{GUEST_ARM64_CONSOLE:#x} arm64.nomte")
 }
 
 pub fn load(machine: &Machine, kernel: &mut File, command_line: &str) -> Result<GuestStart> {

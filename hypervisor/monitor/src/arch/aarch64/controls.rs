@@ -113,6 +113,16 @@ fn allow_profiling() {
     set!("mdcr_el2", control);
 }
 
+/// For an enclave and its guest. A buffer of either would go on writing while the other runs, at the other's
+/// addresses. A reset has turned the buffers off. They stay EL1's, since EL2's have no stage 2.
+pub fn trap_profiling() {
+    const BUFFERS_UNTRAPPED: u64 = 1 << 12 | 1 << 24;
+    const TRAP_SAMPLING_AND_FILTERS: u64 = 1 << 14 | 1 << 19;
+    const TRAP_TRACE_UNIT: u64 = 1 << 20;
+    set!("mdcr_el2", read!("mdcr_el2") & !BUFFERS_UNTRAPPED | TRAP_SAMPLING_AND_FILTERS);
+    set!("cptr_el2", read!("cptr_el2") | TRAP_TRACE_UNIT);
+}
+
 /// Later extensions trap unless a bit says otherwise.
 fn allow_extensions() {
     let (memory1, memory3) = (read!("id_aa64mmfr1_el1"), read!("s3_0_c0_c7_3"));

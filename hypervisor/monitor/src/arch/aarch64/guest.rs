@@ -45,7 +45,7 @@ switched! {
     stack: "sp_el1",
     debug: "mdscr_el1",
     traps: "hcr_el2",
-    debug_traps: "mdcr_el2",
+    gic_interface: "icc_sre_el2",
     affinity: "vmpidr_el2",
 }
 
@@ -99,8 +99,8 @@ impl Guest {
         const TRAPS: u64 = 0b111 << 3 | 1 << 20 | 1 << 21 | 1 << 36;
         /// Wiping leaves memory tags as they were.
         const MEMORY_TAGS: u64 = 1 << 56;
-        /// These would go on writing while the co-kernel runs, at its addresses.
-        const PROFILING_AND_TRACE_BUFFERS: u64 = 0b11 << 12 | 0b11 << 24;
+        /// ICC_SRE_EL1 has no virtual copy, so it traps.
+        const SYSTEM_REGISTERS_ONLY: u64 = 0b0111;
 
         let interface = read!("ich_vtr_el2");
         let (lists, priority_words) =
@@ -130,12 +130,14 @@ impl Guest {
         clear!(priority_words, "ich_ap0r0_el2", "ich_ap0r1_el2", "ich_ap0r2_el2", "ich_ap0r3_el2");
         clear!(priority_words, "ich_ap1r0_el2", "ich_ap1r1_el2", "ich_ap1r2_el2", "ich_ap1r3_el2");
         set!("ich_vmcr_el2", 0);
+        // A reset may have left the node's addresses in these.
+        clear!(7, "sp_el0", "elr_el1", "spsr_el1", "esr_el1", "far_el1", "par_el1", "contextidr_el1");
         // The guest's memory may have held other code.
         synchronize!("ic iallu", "dsb nsh", "isb");
         let dormant = Dormant {
             control: SCTLR_EL1_RESET,
             traps: read!("hcr_el2") & !MEMORY_TAGS | TRAPS,
-            debug_traps: read!("mdcr_el2") & !PROFILING_AND_TRACE_BUFFERS,
+            gic_interface: SYSTEM_REGISTERS_ONLY,
             affinity: 1 << 31 | affinity & 0xff_ffff,
             ..Dormant::default()
         };

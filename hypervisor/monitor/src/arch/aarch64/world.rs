@@ -2,7 +2,7 @@
 
 use skerry_abi::monitor::MONITOR_INVALID;
 use skerry_monitor::arch::Hardware;
-use skerry_monitor::cores::Launch;
+use skerry_monitor::cores::{Launch, World};
 use skerry_monitor::monitor::Monitor;
 use skerry_monitor::tables::{Access, MAX_ADDRESS_BITS};
 use skerry_monitor::trap::{Outcome, Registers, Trap};
@@ -42,6 +42,9 @@ pub fn enter(registers: &mut Registers) -> Option<Trap> {
 /// EL1 starts as PSCI would leave it, or else with its MMU on and the tables at `stage1`.
 pub fn run(monitor: &Monitor<Cpu>, slot: usize, launch: Launch, stage1: Option<u64>) -> ! {
     controls::configure();
+    if launch.world != World::Node {
+        controls::trap_profiling();
+    }
     reset_el1();
     if let Some(root) = stage1 {
         continue_uefi(root);

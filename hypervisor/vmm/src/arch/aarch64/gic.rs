@@ -92,6 +92,15 @@ impl Gic {
         self.redistributors[core].inbox.fetch_and(u64::MAX << 32, SeqCst);
     }
 
+    /// Gives the SPIs of a vCPU that has gone off to their present targets, since no device repeats its edge.
+    pub fn leave(&self, core: usize, lists: &Lists) {
+        let mut distributor = self.distributor.lock();
+        let listed =
+            lists.iter().filter(|list| *list & PENDING != 0).fold(0, |ids, list| ids | 1 << (list & 63));
+        distributor.pending |= ((listed | self.redistributors[core].inbox.swap(0, SeqCst)) >> 32) as u32;
+        self.deliver(&mut distributor);
+    }
+
     pub fn raise(&self, spi: usize) {
         let mut distributor = self.distributor.lock();
         distributor.pending |= 1 << spi;

@@ -36,6 +36,19 @@ fn an_spi_waits_until_it_is_enabled_and_follows_its_route() {
 }
 
 #[test]
+fn a_vcpu_that_goes_off_hands_its_spis_on() {
+    let rig = Rig::new();
+    let (board, mut lists) = (Board::new(rig.guest(2)), Lists::default());
+    store(&board, GUEST_ARM64_DISTRIBUTOR + 0x104, 0b11 << 8);
+    board.gic.raise(8);
+    board.gic.fill(0, &mut lists);
+    board.gic.raise(9);
+    [40, 41].into_iter().for_each(|id| store(&board, GUEST_ARM64_DISTRIBUTOR + 0x6000 + id * 8, 1));
+    board.gic.leave(0, &lists);
+    assert_eq!([taken(&board, 0), taken(&board, 1)], [vec![], vec![40, 41]]);
+}
+
+#[test]
 fn an_sgi_reaches_those_that_it_names() {
     let rig = Rig::new();
     let board = Board::new(rig.guest(20));

@@ -24,6 +24,8 @@ const SYSTEM_ERROR: u64 = 0x2f;
 /// A syndrome's bits that name a register and a direction, and those for a write to ICC_SGI1R_EL1.
 const REGISTER_ACCESS: u64 = 0x3f_fc1f;
 const SEND_SGI: u64 = 0x3a_3016;
+/// Those for a write to ICC_SRE_EL1, and for a read.
+const GIC_INTERFACE: [u64; 2] = [0x3a_3018, 0x3a_3019];
 const WRITE: u64 = 1 << 6;
 const NAMES_REGISTER: u64 = 1 << 24;
 
@@ -55,6 +57,7 @@ pub fn run(board: &Board, core: usize, mut processor: impl Processor) -> Result<
         while board.guest.is_running(core) {
             vcpu.step()?;
         }
+        board.gic.leave(core, &vcpu.lists);
     }
 }
 
@@ -105,6 +108,10 @@ impl<'a, P: Processor> Vcpu<'a, P> {
             SYSTEM_REGISTER if syndrome & REGISTER_ACCESS == SEND_SGI => {
                 self.board.gic.send(self.core, value, guest);
                 (EXIT_INTERRUPT_CONTROLLER, Ok((RESUME_DONE, 0)))
+            }
+            // It has system registers, and nothing else.
+            SYSTEM_REGISTER if GIC_INTERFACE.contains(&(syndrome & REGISTER_ACCESS)) => {
+                (EXIT_INTERRUPT_CONTROLLER, Ok((RESUME_DONE, 0b111)))
             }
             SYSTEM_REGISTER => (EXIT_REGISTER, Ok((RESUME_UNDEFINED, 0))),
             DATA_ABORT if syndrome & NAMES_REGISTER != 0 => {
