@@ -162,6 +162,7 @@ static void tick_work(struct work_struct *work)
 	skerry_clock_steer(&enclave->clock, enclave->control);
 	skerry_record_update_locked(enclave);
 	skerry_up_drain_locked(enclave);
+	skerry_check_violation_locked(enclave);
 	queue_delayed_work(skerry_urgent_queue, &enclave->tick_work, TICK);
 }
 

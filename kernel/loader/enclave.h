@@ -215,6 +215,7 @@ void skerry_clock_steer(struct skerry_clock *clock, struct skerry_control *contr
 /* up.c */
 void skerry_up_init(struct skerry_enclave *enclave);
 irqreturn_t skerry_doorbell(int irq, void *context);
+void skerry_check_violation_locked(struct skerry_enclave *enclave);
 void skerry_up_drain_locked(struct skerry_enclave *enclave);
 void skerry_up_catch_up(struct skerry_enclave *enclave);
 

@@ -297,7 +297,7 @@ static void up_work(struct work_struct *work)
 	queue_work(skerry_urgent_queue, work);
 }
 
-static void check_violation(struct skerry_enclave *enclave)
+void skerry_check_violation_locked(struct skerry_enclave *enclave)
 {
 	char reason[SKERRY_REASON_SIZE];
 
@@ -320,11 +320,10 @@ void skerry_up_drain_locked(struct skerry_enclave *enclave)
 			queue_work(skerry_urgent_queue, &enclave->up_work);
 		}
 	}
-	if (skerry_guest_devices_wake_locked(enclave))
-		return;
-	/* Asking is too slow for every call. A stopped enclave is silent by the next tick. */
-	if (enclave->up_read == read_before && !enclave->up_deferred)
-		check_violation(enclave);
+	/* Asking is too slow for every call. The tick asks too. */
+	if (!skerry_guest_devices_wake_locked(enclave) && enclave->up_read == read_before &&
+	    !enclave->up_deferred)
+		skerry_check_violation_locked(enclave);
 }
 
 /* Waits until the messages that are in the ring now have been handled. */

@@ -15,6 +15,8 @@ use crate::devices::Access;
 use crate::ending::Ending;
 use crate::guest::{count_exit, interrupt_reason};
 
+const NMI_RETRY_NANOSECONDS: u64 = 1_000_000;
+
 pub struct Vcpu<'a, P> {
     pub(super) board: &'a Board,
     pub(super) core: usize,
@@ -48,6 +50,10 @@ impl<'a, P: Processor> Vcpu<'a, P> {
         let nmi = &self.board.inboxes[self.core].nmi;
         if nmi.load(Relaxed) && self.processor.inject_nmi() {
             nmi.store(false, SeqCst);
+        } else if nmi.load(Relaxed) {
+            // Nothing else need ever make it exit. The next step sets the timer right again.
+            cpu::set_timer(Some(NMI_RETRY_NANOSECONDS));
+            self.armed = u64::MAX;
         }
         let exit = self.run_guest();
         let reason = match exit {

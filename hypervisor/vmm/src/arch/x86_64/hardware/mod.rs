@@ -11,7 +11,7 @@ use core::convert::Infallible;
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
-use skerry_machine::hosting::{Pages, write_msr};
+use skerry_machine::hosting::{Pages, host_tables, write_msr};
 use spin::Once;
 
 use self::svm::Svm;
@@ -30,6 +30,7 @@ pub enum Hardware {
 }
 
 pub fn enable() -> Result<Hardware, Ending> {
+    forget_last_owner();
     let root = ROOT.call_once(|| Pages::allocate(1)).address();
     if cpuid(0x8000_0001, 0)[2] >> 2 & 1 == 1 {
         Svm::enable(root).map(|svm| Hardware::Svm(Box::new(svm)))
@@ -81,6 +82,28 @@ impl fmt::Display for Hardware {
 fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {
     let answer = __cpuid_count(leaf, subleaf);
     [answer.eax, answer.ebx, answer.ecx, answer.edx]
+}
+
+/// Clears what INIT leaves, and a guest could read: protection keys, the first cache, predictions and buffers.
+fn forget_last_owner() {
+    const PREDICTION_COMMAND: u32 = 0x49;
+    const FLUSH_COMMAND: u32 = 0x10b;
+
+    let ([_, _, ecx, edx], amd) = (cpuid(7, 0), cpuid(0x8000_0008, 0)[1]);
+    // SAFETY: CPUID lists each, and none changes what the co-kernel uses.
+    unsafe {
+        if ecx >> 3 & 1 == 1 {
+            asm!("mov {0}, cr4", "mov {1}, {0}", "bts {1}, 22", "mov cr4, {1}", "wrpkru", "mov cr4, {0}",
+                 out(reg) _, out(reg) _, in("eax") 0, in("ecx") 0, in("edx") 0, options(nostack));
+        }
+        if (edx >> 26 | amd >> 12) & 1 == 1 {
+            write_msr(PREDICTION_COMMAND, 1);
+        }
+        if edx >> 28 & 1 == 1 {
+            write_msr(FLUSH_COMMAND, 1);
+        }
+        asm!("verw [{}]", in(reg) &host_tables().data, options(nostack, readonly));
+    }
 }
 
 /// The VMM uses no vector register, so the guest's states stay in the core.

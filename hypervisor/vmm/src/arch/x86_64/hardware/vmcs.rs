@@ -11,9 +11,11 @@ use crate::arch::x86_64::msr::EFER;
 pub const ENTRY_CONTROLS: u64 = 0x4012;
 pub const EXECUTION_CONTROLS: u64 = 0x4002;
 
-/// The guest cannot have these as it likes: numeric errors and the two bits that turn caches off, and VMX.
+/// The guest cannot have these as it likes: numeric errors, and the two bits that turn caches off.
 pub const CR0_OWNED: u64 = 1 << 5 | 3 << 29;
-pub const CR4_OWNED: u64 = 1 << 13;
+/// Machine checks and VMX are on. Five levels, SMX, protection keys and shadow stacks are off.
+pub const CR4_FORCED: u64 = 1 << 6 | 1 << 13;
+const CR4_OWNED: u64 = CR4_FORCED | 1 << 12 | 1 << 14 | 7 << 22;
 
 const FEATURE_CONTROL: u32 = 0x3a;
 const BASIC: u32 = 0x480;
@@ -104,7 +106,7 @@ fn host_state() -> impl Iterator<Item = (u64, u64)> {
 pub fn create(nested_root: u64) -> Result<(), &'static str> {
     const LOCKED: u64 = 1;
     const VMX_ALLOWED: u64 = 1 << 2;
-    const DISABLED: &str = "its firmware has disabled VMX. Enable it there";
+    const DISABLED: &str = "VMX is locked off. Enable it in the firmware, and build Linux with KVM_INTEL";
 
     let (controls, features) = (controls()?, capability(FEATURE_CONTROL));
     if features & (LOCKED | VMX_ALLOWED) == LOCKED {
@@ -126,7 +128,7 @@ pub fn create(nested_root: u64) -> Result<(), &'static str> {
         (0x6000, CR0_OWNED),
         (0x6002, CR4_OWNED),
     ];
-    // No page fault exits, no CR3 targets, no lists of registers, and a shadow of CR4 without VMX.
+    // No page fault exits, no CR3 targets, no lists of registers, and a shadow of CR4 without our bits.
     let zero = [0x4006, 0x4008, 0x400a, 0x400e, 0x4010, 0x4014, 0x6006].map(|field| (field, 0));
     // SAFETY: the CPU and the firmware allow all this, and the pages are the CPU's for good.
     unsafe {

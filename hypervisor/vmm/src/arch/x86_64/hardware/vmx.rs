@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use skerry_machine::hosting::accept_interrupts;
 
-use super::vmcs::{self, CR0_OWNED, CR4_OWNED, ENTRY_CONTROLS, EXECUTION_CONTROLS, read};
+use super::vmcs::{self, CR0_OWNED, CR4_FORCED, ENTRY_CONTROLS, EXECUTION_CONTROLS, read};
 use super::{clear_passed_through, cpuid, machine_check};
 use crate::arch::x86_64::processor::*;
 use crate::guest::Launch;
@@ -29,8 +29,10 @@ const QUALIFICATION: u64 = 0x6400;
 const DR7: u64 = 0x681a;
 const STACK: u64 = 0x681c;
 const FLAGS: u64 = 0x6820;
+const PENDING_DEBUG: u64 = 0x6822;
 
 const CR0_NUMERIC_ERRORS: u64 = 1 << 5;
+const SINGLE_STEP: u64 = 1 << 8;
 const INTERRUPTS_ENABLED: u64 = 1 << 9;
 /// In `BLOCKING`: the instruction after `sti`, or after a move to `ss`.
 const SHADOW: u64 = 3;
@@ -119,6 +121,10 @@ fn exception(qualification: u64) -> Exit {
             unsafe {
                 asm!("mov {0}, dr6", "and {0}, -16", "or {0}, {1}", "mov dr6, {0}", out(reg) _, in(reg) qualification & DEBUG_CAUSES);
             }
+            // The next entry insists that a step in a shadow is pending.
+            if read(FLAGS) & SINGLE_STEP != 0 && read(BLOCKING) & SHADOW != 0 {
+                change(PENDING_DEBUG, 1 << 14, true);
+            }
             // `int1` is a trap, though it exits before its end.
             if read(EXIT_EXCEPTION) >> 8 & 7 == 5 {
                 write(field_of(State::Rip), read(field_of(State::Rip)).wrapping_add(read(EXIT_LENGTH)));
@@ -162,13 +168,13 @@ impl Processor for Vmx {
             write(0x6806 + index, segment.base);
         }
         // The descriptor tables, the debug controls, pending debug exceptions and the registers of `sysenter`.
-        let zero = [0x4810, 0x4812, 0x6816, 0x6818, 0x2802, 0x6822, 0x482a, 0x6824, 0x6826];
+        let zero = [0x4810, 0x4812, 0x6816, 0x6818, 0x2802, PENDING_DEBUG, 0x482a, 0x6824, 0x6826];
         zero.into_iter().chain([EVENT, BLOCKING, ACTIVITY]).for_each(|field| write(field, 0));
         self.set(State::Cr0, initial.cr0 | CR0_NUMERIC_ERRORS);
         write(CR0_SHADOW, initial.cr0 & CR0_OWNED);
         for (state, value) in [
             (State::Cr3, 0),
-            (State::Cr4, CR4_OWNED),
+            (State::Cr4, CR4_FORCED),
             (State::Efer, 0),
             (State::Rip, initial.rip),
             (State::Pat, Initial::PAT),

@@ -45,7 +45,12 @@ pub unsafe fn enter_vmx(region: Pages) -> bool {
 
 /// What an NMI does. The module may have sent its INIT already, which then takes effect.
 pub(super) fn leave_vmx_if_stopping() {
-    if link::control().stopping.load(SeqCst) == 0 || in_vmx().load(Relaxed) == 0 {
+    /// The module goes on waiting, and a second NMI does nothing.
+    const LEAVING: u8 = 2;
+
+    if link::control().stopping.load(SeqCst) == 0
+        || in_vmx().compare_exchange(1, LEAVING, SeqCst, Relaxed).is_err()
+    {
         return;
     }
     let mut current = 0_u64;
