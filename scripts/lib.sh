@@ -120,6 +120,6 @@ link_folder() {
 # write_squashfs FOLDER IMAGE leaves the image uncompressed, because an emulated
 # CPU reads faster than it decompresses.
 write_squashfs() {
-	mksquashfs "$1" "$2" -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
+	mksquashfs "$1" "$2" -noappend -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
 		-comp xz -noI -noD -noF -no-fragments -no-duplicates
 }

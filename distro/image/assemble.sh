@@ -41,8 +41,6 @@ fi
 put /etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 install "$build/bin/door" "$root/usr/sbin/skerry-door"
 
-# Uncompressed, because an emulated CPU reads faster than it decompresses. The
-# rename leaves running nodes on the image that they booted from.
-mksquashfs "$root" "$work/image" -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
-	-comp xz -noI -noD -noF -no-fragments -no-duplicates
+# The rename leaves running nodes on the image that they booted from.
+write_squashfs "$root" "$work/image"
 mv "$work/image" "$out"

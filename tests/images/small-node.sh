@@ -43,5 +43,4 @@ esac
 (cd "$SKERRY_ROOT" && GOARCH=$arch with_progress "Building the small node's commands" \
 	go build -v -ldflags=-w -o "$root/usr/bin/" ./distro/cmd/door ./runtime-shim/cmd/skerry ./tests/programs/$runner)
 
-mksquashfs "$root" "$out/$kind-node.img" -noappend -quiet -no-progress -all-root -root-mode 755 -no-xattrs \
-	-comp xz -noI -noD -noF -no-fragments -no-duplicates
+write_squashfs "$root" "$out/$kind-node.img"
