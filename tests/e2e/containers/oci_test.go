@@ -58,9 +58,10 @@ func TestResourceLimitsHold(t *testing.T) {
 		(ulimit -n 129) || echo above the hard limit
 		dd if=/dev/zero of=/tmp/large bs=4096 count=3; echo $?; wc -c </tmp/large
 		probe spin; echo $?`
-	limits := "--ulimit nofile=64:128 --ulimit stack=1048576 --ulimit fsize=8192 --ulimit cpu=2:60 --ulimit core=0"
+	// runc's own start counts against the CPU limit, and takes over 2 s in an emulated guest.
+	limits := "--ulimit nofile=64:128 --ulimit stack=1048576 --ulimit fsize=8192 --ulimit cpu=5:60 --ulimit core=0"
 	node(t).SameAsRunc(t, h.Program("sh", "-c", script).With(limits),
-		prints("64\n128\n1024\n2\n0\ntoo many files\nabove the hard limit\n153\n8192\nready\n152\n"))
+		prints("64\n128\n1024\n5\n0\ntoo many files\nabove the hard limit\n153\n8192\nready\n152\n"))
 }
 
 func TestSharedMemorySizeFollowsTheFlag(t *testing.T) {
