@@ -10,21 +10,27 @@ use super::driver::Driver;
 use super::{PATIENCE, eventually, file_with, noise};
 use crate::virtio::{Net, Tap};
 
-struct FakeTap(UnixDatagram, Arc<AtomicU32>);
+struct FakeTap {
+    socket: UnixDatagram,
+    offloads: Arc<AtomicU32>,
+    /// How many of the next reads and writes fail.
+    failures: Arc<AtomicU32>,
+}
 
 impl AsRawFd for FakeTap {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        let fails = self.failures.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        if fails { -1 } else { self.socket.as_raw_fd() }
     }
 }
 
 impl Tap for FakeTap {
     fn prepare(&self) -> io::Result<()> {
-        self.0.set_nonblocking(true)
+        self.socket.set_nonblocking(true)
     }
 
     fn set_offloads(&self, flags: u32) -> io::Result<()> {
-        self.1.store(flags, SeqCst);
+        self.offloads.store(flags, SeqCst);
         Ok(())
     }
 }
@@ -33,14 +39,17 @@ pub struct Link {
     pub driver: Driver,
     pub wire: UnixDatagram,
     offloads: Arc<AtomicU32>,
+    failures: Arc<AtomicU32>,
 }
 
 impl Link {
     pub fn new() -> Self {
-        let ((tap, wire), offloads) = (UnixDatagram::pair().unwrap(), Arc::<AtomicU32>::default());
+        let (socket, wire) = UnixDatagram::pair().unwrap();
+        let (offloads, failures) = <(Arc<AtomicU32>, Arc<AtomicU32>)>::default();
+        let tap = FakeTap { socket, offloads: offloads.clone(), failures: failures.clone() };
         wire.set_read_timeout(Some(PATIENCE)).unwrap();
-        let driver = Driver::new(|_| Net::new(FakeTap(tap, offloads.clone()), [2, 0, 0, 0, 0, 7], 1450));
-        Self { driver, wire, offloads }
+        let driver = Driver::new(|_| Net::new(tap, [2, 0, 0, 0, 0, 7], 1450));
+        Self { driver, wire, offloads, failures }
     }
 
     pub fn round_trip(&mut self) {
@@ -76,6 +85,15 @@ fn frames_and_buffers_wait_for_each_other() {
     assert!(!driver.is_broken());
     wire.send(&[9; 60]).unwrap();
     assert_eq!(eventually(|| driver.collect(0))[12..], [9; 48]);
+}
+
+#[test]
+fn a_frame_does_not_wait_behind_failed_reads() {
+    let Link { mut driver, wire, failures, .. } = Link::new();
+    driver.start();
+    failures.store(20, SeqCst);
+    wire.send(&[9; 60]).unwrap();
+    assert_eq!(driver.call(0, &[], 2000)[12..], [9; 48]);
 }
 
 #[test]

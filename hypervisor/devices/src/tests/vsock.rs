@@ -126,12 +126,25 @@ fn an_early_client_waits_for_the_driver() {
 #[test]
 fn data_may_follow_the_greeting_and_the_client_may_leave() {
     let mut guest = Guest::new();
-    drop(guest.dial("CONNECT 1024\nlast words"));
+    let mut client = guest.dial("CONNECT 1024\nlast words");
     guest.start();
-    guest.expect_request();
-    guest.send(RESPONSE, 0, b"");
-    assert_eq!({ guest.expect(SHUTDOWN).0.flags }, RECEIVES_NO_MORE);
+    guest.accept(&mut client);
     assert_eq!(guest.expect(DATA).1, b"last words");
+    drop(client);
+    assert_eq!({ guest.expect(SHUTDOWN).0.flags }, RECEIVES_NO_MORE);
+    guest.expect(RESET);
+}
+
+#[test]
+fn a_client_that_leaves_before_the_answer_is_forgotten() {
+    let mut guest = Guest::new();
+    drop(guest.dial(GREETING));
+    guest.start();
+    assert!(within(MOMENT, || guest.poll()).is_none());
+
+    let client = guest.dial(GREETING);
+    guest.expect_request();
+    drop(client);
     guest.expect(RESET);
 }
 

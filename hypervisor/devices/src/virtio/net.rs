@@ -21,6 +21,8 @@ const TRANSMIT: usize = 1;
 /// A receive buffer takes 68 KiB of the guest's memory, and a burst can wait in the tap.
 const QUEUE_SIZES: &[u16] = &[64, 256];
 const HEADER_SIZE: usize = size_of::<virtio_net_hdr_v1>();
+/// A tap drops a frame that it cannot describe, and fails that read. This gets past a whole queue of them.
+const MAX_READS: usize = 1024;
 
 /// What the guest can take, and how the tap is told.
 const RECEIVE_OFFLOADS: [(u32, u32); 3] = [
@@ -67,9 +69,13 @@ impl<T: Tap> Net<T> {
     }
 
     fn receive(&mut self, Request { mut writable, .. }: Request) -> Result<Option<usize>> {
-        let result = writable.read_from(&self.tap);
+        // No further event announces the frames behind a failed read.
+        let result = (0..MAX_READS).find_map(|_| match writable.read_from(&self.tap) {
+            Ok(size) => Some(Some(size)),
+            Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(None),
+        });
         let mut header = writable.take(HEADER_SIZE)?;
-        let Ok(size) = result else {
+        let Some(size) = result.flatten() else {
             self.tap_readable = false;
             return Ok(None);
         };

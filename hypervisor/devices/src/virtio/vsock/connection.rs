@@ -25,7 +25,7 @@ enum State {
     MustRequest,
     Requested,
     Open,
-    /// The guest has broken the protocol.
+    /// The guest has broken the protocol, or the client has left before its answer.
     MustReset,
     /// The guest knows of no such connection. Output may still be waiting.
     Closed,
@@ -85,6 +85,11 @@ impl Connection {
         self.readable |= events.contains(EventSet::IN);
         self.read_greeting();
         if events.contains(EventSet::HANG_UP) {
+            match self.state {
+                State::MustRequest => self.state = State::Closed,
+                State::Requested => self.state = State::MustReset,
+                _ => {}
+            }
             self.end_output();
         }
         self.flush();
