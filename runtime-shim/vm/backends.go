@@ -14,6 +14,7 @@ import (
 
 	"skerry.io/skerry/runtime-shim/vm/child"
 	"skerry.io/skerry/runtime-shim/vm/network"
+	"skerry.io/skerry/runtime-shim/vm/readonly"
 )
 
 // A guest can make its back ends complain without end, so the log takes only so much.
@@ -38,6 +39,12 @@ func (m *Machine) startBackEnds(guest, listener *os.File, taps []network.Tap) (*
 		return nil, err
 	}
 	defer group.Close()
+	fd, err := readonly.Open(m.node.root, os.O_RDONLY)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", m.node.root, err)
+	}
+	root := os.NewFile(uintptr(fd), m.node.root)
+	defer root.Close()
 
 	command := exec.Command(m.node.devices)
 	pass := func(file *os.File) string {
@@ -45,19 +52,28 @@ func (m *Machine) startBackEnds(guest, listener *os.File, taps []network.Tap) (*
 		return strconv.Itoa(syscall.Stderr + len(command.ExtraFiles))
 	}
 	command.Args = append(command.Args, "--guest", pass(guest), "--vsock", pass(listener),
-		"--kernel", m.node.kernel, "--root", m.node.root, "--share", m.share.Dir)
+		"--kernel", m.node.kernel, "--share", m.share.Dir)
 	for _, tap := range taps {
 		command.Args = append(command.Args, "--tap", fmt.Sprintf("%s,%s,%d", pass(tap.File), tap.MAC, tap.MTU))
 	}
+	command.Args = append(command.Args, "--root", "/proc/self/fd/"+pass(root))
 	everyID := []syscall.SysProcIDMap{{Size: math.MaxUint32}}
 	command.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: ownNamespaces, UidMappings: everyID, GidMappings: everyID, GidMappingsEnableSetgroups: true,
 		UseCgroupFD: true, CgroupFD: int(group.Fd()),
 	}
 	b := &backEnds{}
-	command.Stderr = &b.stderr
-	b.Child, err = child.Start(m.share.Namespace, command)
-	return b, err
+	// These become pipes. Go's default is the node's /dev/null, whose mode the back ends could change.
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(""), &b.stderr, &b.stderr
+	if b.Child, err = child.Start(m.share.Namespace, command); err != nil {
+		return nil, err
+	}
+	// The OOM killer spares the shim, but must not spare what a guest can inflate.
+	// Back ends that have failed already cannot be given a score, and wait tells why they have.
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", b.Pid()), []byte("0"), 0); err != nil {
+		log.L.WithError(err).Warn("cannot reset the OOM score of the VM's back ends")
+	}
+	return b, nil
 }
 
 // wait returns why the back ends have ended.

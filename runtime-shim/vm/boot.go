@@ -61,7 +61,7 @@ func (m *Machine) boot(ctx context.Context) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := ttrpc.NewClient(connection, ttrpc.WithOnClose(m.agentHungUp))
+	client := ttrpc.NewClient(&metered{Conn: connection, fail: m.fail}, ttrpc.WithOnClose(m.agentHungUp))
 	context.AfterFunc(m.life, func() { _ = client.Close() })
 	agent := &Agent{protocol.NewAgentServiceClient(client), protocol.NewHealthClient(client)}
 

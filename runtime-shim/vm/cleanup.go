@@ -35,6 +35,7 @@ func (r record) write(dir string) error {
 }
 
 // Cleanup does the work of Close for a VM whose shim has died. The folder need not exist.
+// After a failure the record stays, for another try.
 func Cleanup(dir string) error { return thisNode.cleanUp(dir) }
 
 func (n node) cleanUp(dir string) error {
@@ -52,7 +53,10 @@ func (n node) cleanUp(dir string) error {
 		// This comes first, because the taps last as long as the back ends.
 		err = group.Remove()
 	}
-	return errors.Join(err, restoreNetwork(r.NetNS), removeDir(dir))
+	if err := errors.Join(err, restoreNetwork(r.NetNS)); err != nil {
+		return err
+	}
+	return removeDir(dir)
 }
 
 func restoreNetwork(path string) error {
@@ -67,12 +71,12 @@ func restoreNetwork(path string) error {
 	return errors.Join(network.Restore(netns), netns.Close())
 }
 
-// removeDir never descends into a folder.
-func removeDir(dir string) (err error) {
+// removeDir never descends into a folder, and stops at a failure.
+func removeDir(dir string) error {
 	for _, name := range []string{socketName, shareName, recordName, ""} {
-		if failure := os.Remove(filepath.Join(dir, name)); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
+		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -42,10 +42,15 @@ func (m *Machine) Err() error {
 }
 
 // Close ends the VM, and leaves nothing of it. It may be called at any time, and again.
+// After a failure the record stays, so that Cleanup can finish the work.
 func (m *Machine) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return errors.Join(m.end(nil), m.held.run())
+	if err := errors.Join(m.end(nil), m.held.run()); err != nil {
+		m.folder = nil
+		return err
+	}
+	return m.folder.run()
 }
 
 // end needs mu. Only the first call counts.

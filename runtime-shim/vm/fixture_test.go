@@ -51,7 +51,7 @@ type fixture struct {
 	config Config
 }
 
-// newFixture's back ends do what the kernel's file says: "boot", "hang", or "fail".
+// newFixture's back ends do what the kernel's file says: "boot", "babble", "hang", or "fail".
 func newFixture(t *testing.T, kernel string) *fixture {
 	vmtest.NeedRoot(t)
 	f := &fixture{T: t, dir: t.TempDir(), pool: pooltest.New(1, 1, 1)}
@@ -104,11 +104,14 @@ func must[T any](value T, err error) T {
 func fakeBackEnds() {
 	flags := flag.NewFlagSet("devices", flag.ExitOnError)
 	kernel, socket := flags.String("kernel", "", ""), flags.Uint("vsock", 0, "")
-	for _, name := range []string{"guest", "root", "share", "tap"} {
+	root := flags.String("root", "", "")
+	for _, name := range []string{"guest", "share", "tap"} {
 		flags.String(name, "", "")
 	}
 	_ = flags.Parse(os.Args[1:])
-	switch string(must(os.ReadFile(*kernel))) {
+	// The root is the kernel's file again.
+	behaviour := string(must(os.ReadFile(*root)))
+	switch behaviour {
 	case "hang":
 		time.Sleep(time.Hour)
 	case "fail":
@@ -133,6 +136,9 @@ func fakeBackEnds() {
 		}
 		fmt.Fprint(connection, "OK 1073741824\n")
 		if request == "CONNECT 1024\n" {
+			if behaviour == "babble" {
+				must(connection.Write(make([]byte, 2*spareFrames*frameHeaderSize)))
+			}
 			agent.calls <- connection
 			continue
 		}

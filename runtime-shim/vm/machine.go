@@ -59,6 +59,7 @@ type Machine struct {
 	launched bool // Guarded by mu.
 	running  undo // What ends with the VM. Guarded by mu.
 	held     undo // What stays until Close. Guarded by mu.
+	folder   undo // What goes only when all else has. Guarded by mu.
 }
 
 // New prepares a VM, whose guest does not run before Boot.
@@ -96,7 +97,7 @@ func (m *Machine) setUp(ctx context.Context, config Config) (err error) {
 	if err := os.MkdirAll(m.dir, 0o700); err != nil {
 		return err
 	}
-	m.held.push(func() error { return removeDir(m.dir) })
+	m.folder.push(func() error { return removeDir(m.dir) })
 	if err := (record{Cgroup: config.Cgroup, NetNS: config.NetNS}).write(m.dir); err != nil {
 		return err
 	}

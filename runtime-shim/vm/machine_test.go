@@ -53,7 +53,7 @@ func TestALifeAsDockerLeadsIt(t *testing.T) {
 	vmtest.Shell(t, netns, addInterface)
 	agent, err := m.Boot(t.Context())
 	require.NoError(t, err)
-	require.Regexp(t, `^pid 1 .*--tap 5,02:00:00:00:00:02,1500.\nclock is right: true\ninterface eth0 02:00:00:00:00:02\n$`, f.read(f.dir+"/told"))
+	require.Regexp(t, `^pid 1 .*--tap 5,02:00:00:00:00:02,1500 --root /proc/self/fd/6.\nclock is right: true\ninterface eth0 02:00:00:00:00:02\n$`, f.read(f.dir+"/told"))
 	_, err = m.Boot(t.Context())
 	require.ErrorContains(t, err, "booted before")
 
@@ -88,6 +88,31 @@ func TestALifeAsDockerLeadsIt(t *testing.T) {
 	f.requireNothingLeft()
 	f.requireEnclaveEnded()
 	require.NotRegexp(t, "skerry|ingress", vmtest.Shell(t, netns, "ip link; tc qdisc"))
+}
+
+func TestTheBackEndsInheritNoPrivilege(t *testing.T) {
+	const score = "/proc/self/oom_score_adj"
+	f := newFixture(t, "boot")
+	defer func(old string) { require.NoError(t, os.WriteFile(score, []byte(old), 0)) }(f.read(score))
+	require.NoError(t, os.WriteFile(score, []byte("500"), 0))
+	m := f.prepare()
+	vmtest.Shell(t, m.netns, addInterface)
+	_, err := m.Boot(t.Context())
+	require.NoError(t, err)
+
+	backEnds := "/proc/" + f.processes()[1]
+	require.Equal(t, "0\n", f.read(backEnds+"/oom_score_adj"))
+	for _, stream := range []string{"/fd/0", "/fd/1", "/fd/2"} {
+		require.Contains(t, must(os.Readlink(backEnds+stream)), "pipe:")
+	}
+	tap, root := backEnds+"/fd/5", backEnds+"/fd/6"
+	for _, file := range []string{tap, root} {
+		var mount unix.Statfs_t
+		require.NoError(t, unix.Statfs(file, &mount))
+		require.NotZero(t, mount.Flags&unix.ST_RDONLY, file)
+	}
+	require.ErrorIs(t, os.WriteFile(root, nil, 0), unix.EROFS)
+	require.ErrorIs(t, os.Chmod(root, 0o666), unix.EROFS)
 }
 
 func TestEachEndHasItsReason(t *testing.T) {
@@ -183,6 +208,21 @@ func TestCleanupAfterAKilledShim(t *testing.T) {
 	f.requireNothingLeft()
 	require.DirExists(t, f.dir+"/volume/precious")
 	require.NotRegexp(t, "skerry|ingress", vmtest.Shell(t, netns, "ip link; tc qdisc"))
+}
+
+func TestAFailedEndCanBeTriedAgain(t *testing.T) {
+	f := newFixture(t, "boot")
+	m := f.prepare()
+	obstacle := m.cgroup.Dir() + "/obstacle"
+	require.NoError(t, os.Mkdir(obstacle, 0o755))
+	first, second, third := m.Close(), m.Close(), f.node.cleanUp(f.config.Dir)
+	require.NoError(t, os.Remove(obstacle))
+	require.ErrorIs(t, first, unix.EBUSY)
+	require.NoError(t, second)
+	require.ErrorIs(t, third, unix.EBUSY)
+
+	require.NoError(t, f.node.cleanUp(f.config.Dir))
+	f.requireNothingLeft()
 }
 
 func TestATranscriptIsBounded(t *testing.T) {

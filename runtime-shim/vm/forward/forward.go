@@ -13,9 +13,13 @@ import (
 	"time"
 
 	"github.com/containerd/log"
+	"golang.org/x/sys/unix"
 
 	"skerry.io/skerry/runtime-shim/vm/namespace"
 )
+
+// dialPatience keeps a guest that does not answer from holding its connections for ever.
+const dialPatience = time.Minute
 
 var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
@@ -73,22 +77,33 @@ func relay(ctx context.Context, client *net.TCPConn, dial Dialer) {
 	defer client.Close()
 	// The connection keeps the port that was dialled, whatever the listener's is.
 	port := client.LocalAddr().(*net.TCPAddr).AddrPort().Port()
-	guest, err := dial(ctx, port)
+	dialing, cancel := context.WithTimeout(ctx, dialPatience)
+	guest, err := dial(dialing, port)
+	cancel()
 	if err != nil {
 		log.L.WithError(err).WithField("port", port).Warn("cannot forward a connection to the guest")
 		return
 	}
 	defer guest.Close()
-	defer context.AfterFunc(ctx, func() { _, _ = client.Close(), guest.Close() })()
+	abort := func() { _, _ = client.Close(), guest.Close() }
+	defer context.AfterFunc(ctx, abort)()
 
 	var upstream sync.WaitGroup
-	upstream.Go(func() { pour(guest, client) })
-	pour(client, guest)
+	upstream.Go(func() {
+		// A guest that has stopped reading may still have an answer on its way.
+		if err := pour(guest, client); err != nil && !errors.Is(err, unix.EPIPE) {
+			abort()
+		}
+	})
+	if pour(client, guest) != nil {
+		abort()
+	}
 	upstream.Wait()
 }
 
 // pour passes on the end of one direction, and leaves the other to deliver what it still has.
-func pour(to, from Stream) {
-	_, _ = io.Copy(to, from)
+func pour(to, from Stream) error {
+	_, err := io.Copy(to, from)
 	_ = to.CloseWrite()
+	return err
 }

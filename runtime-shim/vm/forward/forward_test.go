@@ -7,6 +7,7 @@ import (
 	"net"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -78,4 +79,36 @@ func TestEveryPortOfLocalhostLeadsToTheGuest(t *testing.T) {
 	require.NoError(t, stop())
 	_, err = ask(netns, "127.0.0.1:80")
 	require.ErrorIs(t, err, unix.ECONNREFUSED)
+}
+
+func TestAClientThatBreaksOffFreesASilentGuestsConnection(t *testing.T) {
+	netns := vmtest.NewNetwork(t)
+	vmtest.Shell(t, netns, "ip link set lo up")
+	guest, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(t.TempDir(), "guest")})
+	require.NoError(t, err)
+	defer guest.Close()
+	stop, err := Serve(netns, func(ctx context.Context, _ uint16) (Stream, error) {
+		if _, limited := ctx.Deadline(); !limited {
+			t.Error("the dial has no deadline")
+		}
+		return net.DialUnix("unix", nil, guest.Addr().(*net.UnixAddr))
+	})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, stop()) }()
+
+	var client net.Conn
+	require.NoError(t, netns.Do(func() (err error) {
+		client, err = net.Dial("tcp4", "127.0.0.1:80")
+		return err
+	}))
+	server, err := guest.Accept()
+	require.NoError(t, err)
+	defer server.Close()
+	require.NoError(t, client.(*net.TCPConn).SetLinger(0))
+	require.NoError(t, client.Close())
+	// Unlike data, an empty write would not make the relay notice by itself.
+	require.Eventually(t, func() bool {
+		_, err := server.Write(nil)
+		return err != nil
+	}, 10*time.Second, 10*time.Millisecond)
 }

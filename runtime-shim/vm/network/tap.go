@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"skerry.io/skerry/runtime-shim/vm/readonly"
 )
 
 // Tap is the back ends' end of one interface of the guest.
@@ -20,7 +22,7 @@ type Tap struct {
 
 // openTap makes a tap that lasts as long as its descriptor.
 func openTap() (*os.File, error) {
-	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	fd, err := readonly.Open("/dev/net/tun", unix.O_RDWR)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open /dev/net/tun (%w): the node's kernel needs CONFIG_TUN", err)
 	}
