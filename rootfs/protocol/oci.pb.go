@@ -31,6 +31,7 @@ type Spec struct {
 	Root          *Root                  `protobuf:"bytes,3,opt,name=Root,proto3" json:"Root,omitempty"`
 	Hostname      string                 `protobuf:"bytes,4,opt,name=Hostname,proto3" json:"Hostname,omitempty"`
 	Mounts        []*Mount               `protobuf:"bytes,5,rep,name=Mounts,proto3" json:"Mounts,omitempty"`
+	Hooks         *Hooks                 `protobuf:"bytes,6,opt,name=Hooks,proto3" json:"Hooks,omitempty"`
 	Annotations   map[string]string      `protobuf:"bytes,7,rep,name=Annotations,proto3" json:"Annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Linux         *Linux                 `protobuf:"bytes,8,opt,name=Linux,proto3" json:"Linux,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -98,6 +99,13 @@ func (x *Spec) GetHostname() string {
 func (x *Spec) GetMounts() []*Mount {
 	if x != nil {
 		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Spec) GetHooks() *Hooks {
+	if x != nil {
+		return x.Hooks
 	}
 	return nil
 }
@@ -592,6 +600,119 @@ func (x *Mount) GetOptions() []string {
 	return nil
 }
 
+// The other kinds run on the node.
+type Hooks struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	StartContainer []*Hook                `protobuf:"bytes,6,rep,name=StartContainer,proto3" json:"StartContainer,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Hooks) Reset() {
+	*x = Hooks{}
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hooks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hooks) ProtoMessage() {}
+
+func (x *Hooks) ProtoReflect() protoreflect.Message {
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hooks.ProtoReflect.Descriptor instead.
+func (*Hooks) Descriptor() ([]byte, []int) {
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Hooks) GetStartContainer() []*Hook {
+	if x != nil {
+		return x.StartContainer
+	}
+	return nil
+}
+
+type Hook struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=Path,proto3" json:"Path,omitempty"`
+	Args          []string               `protobuf:"bytes,2,rep,name=Args,proto3" json:"Args,omitempty"`
+	Env           []string               `protobuf:"bytes,3,rep,name=Env,proto3" json:"Env,omitempty"`
+	Timeout       int64                  `protobuf:"varint,4,opt,name=Timeout,proto3" json:"Timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hook) Reset() {
+	*x = Hook{}
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hook) ProtoMessage() {}
+
+func (x *Hook) ProtoReflect() protoreflect.Message {
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hook.ProtoReflect.Descriptor instead.
+func (*Hook) Descriptor() ([]byte, []int) {
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Hook) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Hook) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *Hook) GetEnv() []string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Hook) GetTimeout() int64 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
 type Linux struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Sysctl            map[string]string      `protobuf:"bytes,3,rep,name=Sysctl,proto3" json:"Sysctl,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -609,7 +730,7 @@ type Linux struct {
 
 func (x *Linux) Reset() {
 	*x = Linux{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[8]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +742,7 @@ func (x *Linux) String() string {
 func (*Linux) ProtoMessage() {}
 
 func (x *Linux) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[8]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +755,7 @@ func (x *Linux) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Linux.ProtoReflect.Descriptor instead.
 func (*Linux) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{8}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Linux) GetSysctl() map[string]string {
@@ -710,7 +831,7 @@ type LinuxNamespace struct {
 
 func (x *LinuxNamespace) Reset() {
 	*x = LinuxNamespace{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[9]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +843,7 @@ func (x *LinuxNamespace) String() string {
 func (*LinuxNamespace) ProtoMessage() {}
 
 func (x *LinuxNamespace) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[9]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +856,7 @@ func (x *LinuxNamespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxNamespace.ProtoReflect.Descriptor instead.
 func (*LinuxNamespace) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{9}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LinuxNamespace) GetType() string {
@@ -760,7 +881,7 @@ type LinuxDevice struct {
 
 func (x *LinuxDevice) Reset() {
 	*x = LinuxDevice{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[10]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +893,7 @@ func (x *LinuxDevice) String() string {
 func (*LinuxDevice) ProtoMessage() {}
 
 func (x *LinuxDevice) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[10]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +906,7 @@ func (x *LinuxDevice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxDevice.ProtoReflect.Descriptor instead.
 func (*LinuxDevice) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{10}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LinuxDevice) GetPath() string {
@@ -849,7 +970,7 @@ type LinuxResources struct {
 
 func (x *LinuxResources) Reset() {
 	*x = LinuxResources{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[11]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +982,7 @@ func (x *LinuxResources) String() string {
 func (*LinuxResources) ProtoMessage() {}
 
 func (x *LinuxResources) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[11]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +995,7 @@ func (x *LinuxResources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxResources.ProtoReflect.Descriptor instead.
 func (*LinuxResources) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{11}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LinuxResources) GetDevices() []*LinuxDeviceCgroup {
@@ -919,7 +1040,7 @@ type LinuxDeviceCgroup struct {
 
 func (x *LinuxDeviceCgroup) Reset() {
 	*x = LinuxDeviceCgroup{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[12]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1052,7 @@ func (x *LinuxDeviceCgroup) String() string {
 func (*LinuxDeviceCgroup) ProtoMessage() {}
 
 func (x *LinuxDeviceCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[12]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1065,7 @@ func (x *LinuxDeviceCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxDeviceCgroup.ProtoReflect.Descriptor instead.
 func (*LinuxDeviceCgroup) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{12}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LinuxDeviceCgroup) GetAllow() bool {
@@ -992,7 +1113,7 @@ type LinuxMemory struct {
 
 func (x *LinuxMemory) Reset() {
 	*x = LinuxMemory{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[13]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1125,7 @@ func (x *LinuxMemory) String() string {
 func (*LinuxMemory) ProtoMessage() {}
 
 func (x *LinuxMemory) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[13]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1138,7 @@ func (x *LinuxMemory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxMemory.ProtoReflect.Descriptor instead.
 func (*LinuxMemory) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{13}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LinuxMemory) GetLimit() int64 {
@@ -1047,7 +1168,7 @@ type LinuxCPU struct {
 
 func (x *LinuxCPU) Reset() {
 	*x = LinuxCPU{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[14]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1180,7 @@ func (x *LinuxCPU) String() string {
 func (*LinuxCPU) ProtoMessage() {}
 
 func (x *LinuxCPU) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[14]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1193,7 @@ func (x *LinuxCPU) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxCPU.ProtoReflect.Descriptor instead.
 func (*LinuxCPU) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{14}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LinuxCPU) GetShares() uint64 {
@@ -1119,7 +1240,7 @@ type LinuxPids struct {
 
 func (x *LinuxPids) Reset() {
 	*x = LinuxPids{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[15]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +1252,7 @@ func (x *LinuxPids) String() string {
 func (*LinuxPids) ProtoMessage() {}
 
 func (x *LinuxPids) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[15]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +1265,7 @@ func (x *LinuxPids) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxPids.ProtoReflect.Descriptor instead.
 func (*LinuxPids) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{15}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LinuxPids) GetLimit() int64 {
@@ -1166,7 +1287,7 @@ type LinuxSeccomp struct {
 
 func (x *LinuxSeccomp) Reset() {
 	*x = LinuxSeccomp{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[16]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1299,7 @@ func (x *LinuxSeccomp) String() string {
 func (*LinuxSeccomp) ProtoMessage() {}
 
 func (x *LinuxSeccomp) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[16]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1312,7 @@ func (x *LinuxSeccomp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxSeccomp.ProtoReflect.Descriptor instead.
 func (*LinuxSeccomp) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{16}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LinuxSeccomp) GetDefaultAction() string {
@@ -1235,7 +1356,7 @@ type LinuxSyscall struct {
 
 func (x *LinuxSyscall) Reset() {
 	*x = LinuxSyscall{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[17]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1368,7 @@ func (x *LinuxSyscall) String() string {
 func (*LinuxSyscall) ProtoMessage() {}
 
 func (x *LinuxSyscall) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[17]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1381,7 @@ func (x *LinuxSyscall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxSyscall.ProtoReflect.Descriptor instead.
 func (*LinuxSyscall) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{17}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LinuxSyscall) GetNames() []string {
@@ -1303,7 +1424,7 @@ type LinuxSeccompArg struct {
 
 func (x *LinuxSeccompArg) Reset() {
 	*x = LinuxSeccompArg{}
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[18]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1436,7 @@ func (x *LinuxSeccompArg) String() string {
 func (*LinuxSeccompArg) ProtoMessage() {}
 
 func (x *LinuxSeccompArg) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_oci_proto_msgTypes[18]
+	mi := &file_rootfs_protocol_oci_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1449,7 @@ func (x *LinuxSeccompArg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinuxSeccompArg.ProtoReflect.Descriptor instead.
 func (*LinuxSeccompArg) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{18}
+	return file_rootfs_protocol_oci_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LinuxSeccompArg) GetIndex() uint64 {
@@ -1363,14 +1484,15 @@ var File_rootfs_protocol_oci_proto protoreflect.FileDescriptor
 
 const file_rootfs_protocol_oci_proto_rawDesc = "" +
 	"\n" +
-	"\x19rootfs/protocol/oci.proto\x12\x04grpc\"\xcc\x02\n" +
+	"\x19rootfs/protocol/oci.proto\x12\x04grpc\"\xef\x02\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aVersion\x18\x01 \x01(\tR\aVersion\x12'\n" +
 	"\aProcess\x18\x02 \x01(\v2\r.grpc.ProcessR\aProcess\x12\x1e\n" +
 	"\x04Root\x18\x03 \x01(\v2\n" +
 	".grpc.RootR\x04Root\x12\x1a\n" +
 	"\bHostname\x18\x04 \x01(\tR\bHostname\x12#\n" +
-	"\x06Mounts\x18\x05 \x03(\v2\v.grpc.MountR\x06Mounts\x12=\n" +
+	"\x06Mounts\x18\x05 \x03(\v2\v.grpc.MountR\x06Mounts\x12!\n" +
+	"\x05Hooks\x18\x06 \x01(\v2\v.grpc.HooksR\x05Hooks\x12=\n" +
 	"\vAnnotations\x18\a \x03(\v2\x1b.grpc.Spec.AnnotationsEntryR\vAnnotations\x12!\n" +
 	"\x05Linux\x18\b \x01(\v2\v.grpc.LinuxR\x05Linux\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
@@ -1411,7 +1533,15 @@ const file_rootfs_protocol_oci_proto_rawDesc = "" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x18\n" +
-	"\aoptions\x18\x04 \x03(\tR\aoptions\"\xd0\x03\n" +
+	"\aoptions\x18\x04 \x03(\tR\aoptions\";\n" +
+	"\x05Hooks\x122\n" +
+	"\x0eStartContainer\x18\x06 \x03(\v2\n" +
+	".grpc.HookR\x0eStartContainer\"Z\n" +
+	"\x04Hook\x12\x12\n" +
+	"\x04Path\x18\x01 \x01(\tR\x04Path\x12\x12\n" +
+	"\x04Args\x18\x02 \x03(\tR\x04Args\x12\x10\n" +
+	"\x03Env\x18\x03 \x03(\tR\x03Env\x12\x18\n" +
+	"\aTimeout\x18\x04 \x01(\x03R\aTimeout\"\xd0\x03\n" +
 	"\x05Linux\x12/\n" +
 	"\x06Sysctl\x18\x03 \x03(\v2\x17.grpc.Linux.SysctlEntryR\x06Sysctl\x122\n" +
 	"\tResources\x18\x04 \x01(\v2\x14.grpc.LinuxResourcesR\tResources\x12 \n" +
@@ -1489,7 +1619,7 @@ func file_rootfs_protocol_oci_proto_rawDescGZIP() []byte {
 	return file_rootfs_protocol_oci_proto_rawDescData
 }
 
-var file_rootfs_protocol_oci_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_rootfs_protocol_oci_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_rootfs_protocol_oci_proto_goTypes = []any{
 	(*Spec)(nil),              // 0: grpc.Spec
 	(*Process)(nil),           // 1: grpc.Process
@@ -1499,46 +1629,50 @@ var file_rootfs_protocol_oci_proto_goTypes = []any{
 	(*POSIXRlimit)(nil),       // 5: grpc.POSIXRlimit
 	(*Root)(nil),              // 6: grpc.Root
 	(*Mount)(nil),             // 7: grpc.Mount
-	(*Linux)(nil),             // 8: grpc.Linux
-	(*LinuxNamespace)(nil),    // 9: grpc.LinuxNamespace
-	(*LinuxDevice)(nil),       // 10: grpc.LinuxDevice
-	(*LinuxResources)(nil),    // 11: grpc.LinuxResources
-	(*LinuxDeviceCgroup)(nil), // 12: grpc.LinuxDeviceCgroup
-	(*LinuxMemory)(nil),       // 13: grpc.LinuxMemory
-	(*LinuxCPU)(nil),          // 14: grpc.LinuxCPU
-	(*LinuxPids)(nil),         // 15: grpc.LinuxPids
-	(*LinuxSeccomp)(nil),      // 16: grpc.LinuxSeccomp
-	(*LinuxSyscall)(nil),      // 17: grpc.LinuxSyscall
-	(*LinuxSeccompArg)(nil),   // 18: grpc.LinuxSeccompArg
-	nil,                       // 19: grpc.Spec.AnnotationsEntry
-	nil,                       // 20: grpc.Linux.SysctlEntry
+	(*Hooks)(nil),             // 8: grpc.Hooks
+	(*Hook)(nil),              // 9: grpc.Hook
+	(*Linux)(nil),             // 10: grpc.Linux
+	(*LinuxNamespace)(nil),    // 11: grpc.LinuxNamespace
+	(*LinuxDevice)(nil),       // 12: grpc.LinuxDevice
+	(*LinuxResources)(nil),    // 13: grpc.LinuxResources
+	(*LinuxDeviceCgroup)(nil), // 14: grpc.LinuxDeviceCgroup
+	(*LinuxMemory)(nil),       // 15: grpc.LinuxMemory
+	(*LinuxCPU)(nil),          // 16: grpc.LinuxCPU
+	(*LinuxPids)(nil),         // 17: grpc.LinuxPids
+	(*LinuxSeccomp)(nil),      // 18: grpc.LinuxSeccomp
+	(*LinuxSyscall)(nil),      // 19: grpc.LinuxSyscall
+	(*LinuxSeccompArg)(nil),   // 20: grpc.LinuxSeccompArg
+	nil,                       // 21: grpc.Spec.AnnotationsEntry
+	nil,                       // 22: grpc.Linux.SysctlEntry
 }
 var file_rootfs_protocol_oci_proto_depIdxs = []int32{
 	1,  // 0: grpc.Spec.Process:type_name -> grpc.Process
 	6,  // 1: grpc.Spec.Root:type_name -> grpc.Root
 	7,  // 2: grpc.Spec.Mounts:type_name -> grpc.Mount
-	19, // 3: grpc.Spec.Annotations:type_name -> grpc.Spec.AnnotationsEntry
-	8,  // 4: grpc.Spec.Linux:type_name -> grpc.Linux
-	2,  // 5: grpc.Process.ConsoleSize:type_name -> grpc.Box
-	3,  // 6: grpc.Process.User:type_name -> grpc.User
-	4,  // 7: grpc.Process.Capabilities:type_name -> grpc.LinuxCapabilities
-	5,  // 8: grpc.Process.Rlimits:type_name -> grpc.POSIXRlimit
-	20, // 9: grpc.Linux.Sysctl:type_name -> grpc.Linux.SysctlEntry
-	11, // 10: grpc.Linux.Resources:type_name -> grpc.LinuxResources
-	9,  // 11: grpc.Linux.Namespaces:type_name -> grpc.LinuxNamespace
-	10, // 12: grpc.Linux.Devices:type_name -> grpc.LinuxDevice
-	16, // 13: grpc.Linux.Seccomp:type_name -> grpc.LinuxSeccomp
-	12, // 14: grpc.LinuxResources.Devices:type_name -> grpc.LinuxDeviceCgroup
-	13, // 15: grpc.LinuxResources.Memory:type_name -> grpc.LinuxMemory
-	14, // 16: grpc.LinuxResources.CPU:type_name -> grpc.LinuxCPU
-	15, // 17: grpc.LinuxResources.Pids:type_name -> grpc.LinuxPids
-	17, // 18: grpc.LinuxSeccomp.Syscalls:type_name -> grpc.LinuxSyscall
-	18, // 19: grpc.LinuxSyscall.Args:type_name -> grpc.LinuxSeccompArg
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	8,  // 3: grpc.Spec.Hooks:type_name -> grpc.Hooks
+	21, // 4: grpc.Spec.Annotations:type_name -> grpc.Spec.AnnotationsEntry
+	10, // 5: grpc.Spec.Linux:type_name -> grpc.Linux
+	2,  // 6: grpc.Process.ConsoleSize:type_name -> grpc.Box
+	3,  // 7: grpc.Process.User:type_name -> grpc.User
+	4,  // 8: grpc.Process.Capabilities:type_name -> grpc.LinuxCapabilities
+	5,  // 9: grpc.Process.Rlimits:type_name -> grpc.POSIXRlimit
+	9,  // 10: grpc.Hooks.StartContainer:type_name -> grpc.Hook
+	22, // 11: grpc.Linux.Sysctl:type_name -> grpc.Linux.SysctlEntry
+	13, // 12: grpc.Linux.Resources:type_name -> grpc.LinuxResources
+	11, // 13: grpc.Linux.Namespaces:type_name -> grpc.LinuxNamespace
+	12, // 14: grpc.Linux.Devices:type_name -> grpc.LinuxDevice
+	18, // 15: grpc.Linux.Seccomp:type_name -> grpc.LinuxSeccomp
+	14, // 16: grpc.LinuxResources.Devices:type_name -> grpc.LinuxDeviceCgroup
+	15, // 17: grpc.LinuxResources.Memory:type_name -> grpc.LinuxMemory
+	16, // 18: grpc.LinuxResources.CPU:type_name -> grpc.LinuxCPU
+	17, // 19: grpc.LinuxResources.Pids:type_name -> grpc.LinuxPids
+	19, // 20: grpc.LinuxSeccomp.Syscalls:type_name -> grpc.LinuxSyscall
+	20, // 21: grpc.LinuxSyscall.Args:type_name -> grpc.LinuxSeccompArg
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_rootfs_protocol_oci_proto_init() }
@@ -1546,14 +1680,14 @@ func file_rootfs_protocol_oci_proto_init() {
 	if File_rootfs_protocol_oci_proto != nil {
 		return
 	}
-	file_rootfs_protocol_oci_proto_msgTypes[17].OneofWrappers = []any{}
+	file_rootfs_protocol_oci_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootfs_protocol_oci_proto_rawDesc), len(file_rootfs_protocol_oci_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

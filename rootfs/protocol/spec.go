@@ -21,7 +21,7 @@ type extras struct {
 }
 
 // FromSpec converts a spec that has a process, a root and a Linux section. It leaves out what
-// only the node can honour: hooks, the paths of namespaces, and the labels of security modules.
+// only the node can honour: hooks other than startContainer, the paths of namespaces, and the labels of security modules.
 func FromSpec(spec *specs.Spec) (*Spec, error) {
 	if spec.Process == nil || spec.Root == nil || spec.Linux == nil {
 		return nil, errIncomplete
@@ -49,6 +49,7 @@ func FromSpec(spec *specs.Spec) (*Spec, error) {
 		Mounts: each(spec.Mounts, func(m specs.Mount) *Mount {
 			return &Mount{Destination: m.Destination, Source: m.Source, Type: m.Type, Options: m.Options}
 		}),
+		Hooks:       fromHooks(spec.Hooks),
 		Annotations: annotations,
 		Linux:       fromLinux(spec.Linux),
 	}, nil
@@ -76,6 +77,7 @@ func (s *Spec) OCI() (*specs.Spec, error) {
 		Mounts: each(s.Mounts, func(m *Mount) specs.Mount {
 			return specs.Mount{Destination: m.Destination, Source: m.Source, Type: m.Type, Options: m.Options}
 		}),
+		Hooks:       s.Hooks.oci(),
 		Annotations: maps.Clone(s.Annotations),
 		Linux:       s.Linux.oci(),
 	}

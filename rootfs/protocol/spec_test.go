@@ -15,6 +15,7 @@ func fullSpec() *specs.Spec {
 		Root:        &specs.Root{Path: "/root", Readonly: true},
 		Mounts:      []specs.Mount{{Destination: "/a", Source: "/b", Type: "bind", Options: []string{"ro"}}},
 		Annotations: map[string]string{"key": "value"},
+		Hooks:       &specs.Hooks{StartContainer: []specs.Hook{{Path: "/hook", Args: []string{"hook"}, Env: []string{"C=d"}, Timeout: new(16)}}},
 		Process: &specs.Process{
 			Terminal: true, ConsoleSize: &specs.Box{Height: 1, Width: 2}, NoNewPrivileges: true,
 			User: specs.User{UID: 3, GID: 4, AdditionalGids: []uint32{5}, Umask: new(uint32(0))},
@@ -70,7 +71,7 @@ func TestSpecSurvivesTheWire(t *testing.T) {
 
 func TestWhatIsTheNodesStaysThere(t *testing.T) {
 	spec := fullSpec()
-	spec.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "/bin/true"}}}
+	spec.Hooks.Poststop = []specs.Hook{{Path: "/bin/true"}}
 	spec.Process.ApparmorProfile = "default"
 	spec.Linux.Namespaces[0].Path = "/proc/9/ns/ipc"
 	spec.Annotations[extrasAnnotation] = `{"domainname": "the pod's own words"}`

@@ -22,6 +22,8 @@ type container struct {
 	watch   io.Closer
 	stopped chan struct{} // closed when init has exited, and the rest have been killed
 
+	releaseShares func() error
+
 	mu        sync.Mutex
 	processes map[string]*process // by exec id; nil while one starts. The map is nil after removal
 }
@@ -70,6 +72,7 @@ func (a *agent) remove(ctx context.Context, c *container) error {
 		return err
 	}
 	c.watch.Close()
+	err := c.releaseShares()
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -84,7 +87,7 @@ func (a *agent) remove(ctx context.Context, c *container) error {
 		}
 	}
 	c.processes = nil
-	return nil
+	return err
 }
 
 func (a *agent) StartContainer(_ context.Context, r *protocol.StartContainerRequest) (*emptypb.Empty, error) {

@@ -42,16 +42,18 @@ func (a *agent) CreateContainer(_ context.Context, r *protocol.CreateContainerRe
 	if err := network.TakeSysctls(spec.Linux.Sysctl); err != nil {
 		return nil, err
 	}
+	releaseShares := a.shares.Hold(spec)
 	init, err := a.runc.Create(id, spec)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, releaseShares())
 	}
 	group := cgroup.Group(cgroup.Mount + spec.Linux.CgroupsPath)
 	c, err := newContainer(id, cmp.Or(r.ExecId, id), init, group, a.ooms)
 	if err != nil {
 		init.Close()
-		return nil, errors.Join(err, a.runc.Delete(id))
+		return nil, errors.Join(err, a.runc.Delete(id), releaseShares())
 	}
+	c.releaseShares = releaseShares
 	a.first = cmp.Or(a.first, c)
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -30,8 +30,9 @@ type Config struct {
 }
 
 type agent struct {
-	runc *runc.Runc
-	ooms *oomQueue
+	runc   *runc.Runc
+	ooms   *oomQueue
+	shares *storage.Shares
 
 	setup      sync.Mutex // held while the sandbox or a container is made; guards the next three
 	hasSandbox bool
@@ -55,6 +56,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	protocol.RegisterAgentServiceService(server, &agent{
 		runc:       &runc.Runc{Path: config.Runc, Dir: config.StateDir, Reaper: reaper.Start()},
 		ooms:       newOOMQueue(),
+		shares:     &storage.Shares{Dir: protocol.ShareDir},
 		containers: map[string]*container{},
 	})
 	return server.Serve(ctx, listener)

@@ -79,8 +79,6 @@ func Check(b *bundle.Bundle) error {
 		return Unsupported("user namespaces (hostUsers: false, --userns)", "remove the setting, since the guest's root is not the node's anyway")
 	case b.HasXemem() || (group && !bundle.MayBeInPod(spec.Annotations)):
 		return Unsupported("XEMEM yet", fmt.Sprintf("remove %s and %s, or use the kitten class", xemem.Resource, xemem.GroupKey))
-	case spec.Hooks != nil && len(spec.Hooks.StartContainer) > 0:
-		return Unsupported("startContainer hooks", "run the hook's program from the entry point")
 	case len(spec.Linux.NetDevices) > 0:
 		return Unsupported("the node's network devices", useAnotherClass)
 	}

@@ -1,7 +1,10 @@
 package guestspec
 
 import (
+	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
@@ -16,26 +19,51 @@ var (
 		{1, 11}: "/dev/kmsg", {5, 0}: "/dev/tty", {10, 200}: "/dev/net/tun", {10, 229}: "/dev/fuse",
 	}
 	// machine holds those that only a privileged container gets, because they show the guest and not the node.
-	machine = map[number]string{{1, 1}: "/dev/mem", {1, 4}: "/dev/port", {10, 237}: "/dev/loop-control"}
+	machine = map[number]string{{10, 237}: "/dev/loop-control"}
 )
 
-const loopMajor = 7
+// A guest starts with this many loop devices.
+const loopMajor, loops = 7, 8
 
-// devices gives a privileged container the guest's devices in place of the node's. It may make the others itself.
+// devices gives a privileged container the guest's devices in place of the node's, which containerd may not even list.
 func devices(linux *specs.Linux) (kept []specs.LinuxDevice, err error) {
 	privileged := linux.Resources != nil && slices.ContainsFunc(linux.Resources.Devices, func(rule specs.LinuxDeviceCgroup) bool {
 		return rule.Allow && (rule.Type == "" || rule.Type == "a")
 	})
 	for _, device := range linux.Devices {
-		id, character := number{device.Major, device.Minor}, device.Type == "c"
-		switch {
-		case character && software[id] != "":
+		if device.Type == "c" && software[number{device.Major, device.Minor}] != "" {
 			kept = append(kept, device)
-		case !privileged:
+		} else if !privileged {
 			return nil, Unsupported("the node's device "+device.Path, useAnotherClass)
-		case character && machine[id] != "", device.Type == "b" && device.Major == loopMajor:
-			kept = append(kept, device)
+		}
+	}
+	if privileged {
+		for _, own := range guestDevices() {
+			if !slices.ContainsFunc(kept, func(device specs.LinuxDevice) bool { return device.Path == own.Path }) {
+				kept = append(kept, own)
+			}
 		}
 	}
 	return kept, nil
+}
+
+func guestDevices() (all []specs.LinuxDevice) {
+	add := func(path, kind string, id number, mode os.FileMode) {
+		all = append(all, specs.LinuxDevice{Path: path, Type: kind, Major: id.major, Minor: id.minor, FileMode: &mode})
+	}
+	for id, path := range software {
+		if path == "/dev/kmsg" {
+			add(path, "c", id, 0o644)
+		} else {
+			add(path, "c", id, 0o666)
+		}
+	}
+	for id, path := range machine {
+		add(path, "c", id, 0o600)
+	}
+	for minor := range int64(loops) {
+		add(fmt.Sprintf("/dev/loop%d", minor), "b", number{loopMajor, minor}, 0o600)
+	}
+	slices.SortFunc(all, func(a, b specs.LinuxDevice) int { return strings.Compare(a.Path, b.Path) })
+	return all
 }

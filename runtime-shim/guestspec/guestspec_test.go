@@ -93,8 +93,13 @@ func TestTheNodesLimitsAndDevicesStayOutside(t *testing.T) {
 	require.NoError(t, err)
 	spec, err := request.OCI.OCI()
 	require.NoError(t, err)
-	require.Len(t, spec.Linux.Devices, 1)
-	require.Equal(t, "/dev/kmsg", spec.Linux.Devices[0].Path)
+	var paths []string
+	for _, device := range spec.Linux.Devices {
+		paths = append(paths, device.Path)
+	}
+	require.Len(t, paths, len(guestDevices()))
+	require.Subset(t, paths, []string{"/dev/kmsg", "/dev/fuse", "/dev/net/tun", "/dev/loop-control", "/dev/loop0"})
+	require.NotContains(t, paths, "/dev/sda")
 	limits := spec.Linux.Resources
 	require.Nil(t, limits.CPU)
 	require.EqualValues(t, 456<<20, *limits.Memory.Limit)
@@ -138,6 +143,24 @@ func inOwnNamespaces(t *testing.T) bool {
 	return false
 }
 
+func TestAVolumeWithTheKernelsFilesBelowItIsRefused(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	b, dir := newBundle(t), t.TempDir()
+	terminals := dir + "/system/dev/pts"
+	require.NoError(t, errors.Join(os.MkdirAll(terminals, 0o755), os.Mkdir(dir+"/sys", 0o755), os.Symlink("system", dir+"/link")))
+	require.NoError(t, unix.Mount("devpts", terminals, "devpts", 0, ""))
+	t.Cleanup(func() { require.NoError(t, unix.Unmount(terminals, 0)) })
+
+	b.Spec.Mounts = []specs.Mount{bind(dir+"/link", "/v")}
+	_, err := translate(b)
+	require.ErrorContains(t, err, "/system/dev/pts: mount only")
+	b.Spec.Mounts = []specs.Mount{bind(dir+"/sys", "/v")}
+	_, err = translate(b)
+	require.NoError(t, err)
+}
+
 func TestVolumesInMemoryAreTheGuestsOwn(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return
@@ -165,6 +188,7 @@ func TestVolumesInMemoryAreTheGuestsOwn(t *testing.T) {
 	}
 	require.Equal(t, []string{"size=1048576", "mode=2777", "uid=0", "gid=0"}, request.Storages[0].Options)
 	require.Equal(t, protocol.DriverLocal, request.Storages[2].Driver)
+	require.Equal(t, []string{"mode=2777"}, request.Storages[2].Options)
 	sandbox, err := CreateSandbox("id", &b.Spec)
 	require.NoError(t, err)
 	require.Contains(t, sandbox.Storages[1].Options, "size=67108864")

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/containerd/containerd/v2/core/mount"
@@ -54,9 +56,10 @@ func memoryVolume(source string) ([]*protocol.Storage, error) {
 	if err != nil {
 		return nil, err
 	}
+	mode := slices.DeleteFunc(slices.Clone(whole.Options), func(option string) bool { return !strings.HasPrefix(option, "mode=") })
 	return []*protocol.Storage{whole, {
 		Driver: protocol.DriverLocal, Source: protocol.DriverLocal, Fstype: protocol.DriverLocal,
-		MountPoint: path.Join(whole.MountPoint, bound.Root), Options: []string{"mode=0777"},
+		MountPoint: path.Join(whole.MountPoint, bound.Root), Options: mode,
 	}}, nil
 }
 

@@ -2,8 +2,11 @@ package guestspec
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -80,7 +83,28 @@ func (g Guest) nodeVolume(source string, readOnly bool) (string, error) {
 	if sameFile(source, "/dev") {
 		return refuse(kernelFiles, useAnotherClass)
 	}
+	if file.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if err := checkMountsBelow(source); err != nil {
+			return "", err
+		}
+	}
 	return g.Share(source, readOnly)
+}
+
+// checkMountsBelow is needed because a share takes along the mounts below its source.
+func checkMountsBelow(source string) error {
+	dir, err := filepath.EvalSymlinks(source)
+	if err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("proc", "sysfs", "cgroup", "cgroup2", "devpts", "devtmpfs"))
+	for _, mount := range mounts {
+		if strings.HasPrefix(mount.Mountpoint, strings.TrimSuffix(dir, "/")+"/") {
+			return Unsupported(fmt.Sprintf("the volume %s, which has %s at %s", source, kernelFiles, mount.Mountpoint),
+				"mount only the folders that you need, or use the kitten class")
+		}
+	}
+	return err
 }
 
 const kernelFiles = "part of the node's /proc, /sys or /dev"

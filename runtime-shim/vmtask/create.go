@@ -156,11 +156,12 @@ func (c *container) prepare(ctx context.Context, r *task.CreateTaskRequest) (err
 	if err := mount.All(mount.FromProto(r.Rootfs), rootDir(r.Bundle)); err != nil {
 		return fmt.Errorf("cannot mount the container's root: %w", err)
 	}
-	view := guestspec.Guest{Sandbox: &g.owner.Bundle.Spec, Share: c.share, Blocks: g.claim.Size().Blocks, Granted: c.blocks}
-	if c.request, err = view.CreateContainer(c.ID, c.Bundle); err != nil {
+	// The hooks come before the sharing: a live guest could swap links under them.
+	if err := c.Creating(ctx, int(g.pid)); err != nil {
 		return err
 	}
-	if err := c.Creating(ctx, int(g.pid)); err != nil {
+	view := guestspec.Guest{Sandbox: &g.owner.Bundle.Spec, Share: c.share, Blocks: g.claim.Size().Blocks, Granted: c.blocks}
+	if c.request, err = view.CreateContainer(c.ID, c.Bundle); err != nil {
 		return err
 	}
 	// containerd will not start a container that it has given up on.

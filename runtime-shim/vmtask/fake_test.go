@@ -27,6 +27,8 @@ type fakeVM struct {
 	// hung makes the guest deaf.
 	hung atomic.Bool
 	ooms chan string
+	// statsGate holds up statistics while it is locked.
+	statsGate sync.Mutex
 
 	mu       sync.Mutex
 	calls    []string
@@ -167,6 +169,8 @@ func (f *fakeVM) SignalProcess(ctx context.Context, r *protocol.SignalProcessReq
 
 func (f *fakeVM) StatsContainer(ctx context.Context, _ *protocol.StatsContainerRequest) (*protocol.StatsContainerResponse, error) {
 	_, err := f.answer(ctx, "stats")
+	f.statsGate.Lock()
+	defer f.statsGate.Unlock()
 	return &protocol.StatsContainerResponse{CgroupStats: &protocol.CgroupStats{
 		CpuStats:    &protocol.CpuStats{CpuUsage: &protocol.CpuUsage{TotalUsage: 5000}},
 		MemoryStats: &protocol.MemoryStats{Usage: &protocol.MemoryData{Usage: 9}, Stats: map[string]uint64{"inactive_file": 3, "psi": 1, "new": 1}},

@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/containerd/cgroups/v3/cgroup2/stats"
 	task "github.com/containerd/containerd/api/runtime/task/v3"
 	tasktypes "github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/containerd/v2/core/events"
+	"github.com/containerd/typeurl/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -139,6 +141,15 @@ func (f *fixture) requireExit(id, execID string, status uint32) {
 func (f *fixture) status(id string) tasktypes.Status {
 	state, _ := f.State(f.t.Context(), &task.StateRequest{ID: id})
 	return state.GetStatus()
+}
+
+func (f *fixture) stats(id string) (*stats.Metrics, error) {
+	answer, err := f.Stats(f.t.Context(), &task.StatsRequest{ID: id})
+	if err != nil {
+		return nil, err
+	}
+	metrics := &stats.Metrics{}
+	return metrics, typeurl.UnmarshalTo(answer.Stats, metrics)
 }
 
 func (f *fixture) delete(id string) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup2/stats"
@@ -69,6 +70,9 @@ type guest struct {
 	launching sync.Mutex
 	launched  bool // Whether any container has started in the guest. Guarded by launching.
 	hasPause  bool // Guarded by launching.
+
+	measuring sync.Mutex  // Held while a caller waits for statistics.
+	owesStats atomic.Bool // Whether a call for statistics is unanswered.
 }
 
 // run ties the guest's life to the machine's.

@@ -72,6 +72,9 @@ func TestAHogDiesAloneAndRestartsInTheSameVM(t *testing.T) {
 	}
 	f.vm.program("hog").exit(137)
 	f.requireExit("hog", "", 137)
+	metrics, err := f.stats("hog")
+	require.NoError(t, err)
+	require.EqualValues(t, 1, metrics.GetMemoryEvents().GetOomKill())
 	f.delete("hog")
 	require.Equal(t, []string{"oom", "exit", "delete"}, f.events()[6:])
 	require.ElementsMatch(t, []string{f.path("sandbox/rootfs"), f.path("sidecar/rootfs"), data}, f.vm.sources())
@@ -80,6 +83,39 @@ func TestAHogDiesAloneAndRestartsInTheSameVM(t *testing.T) {
 	f.run("again", inPod("main"))
 	require.Equal(t, tasktypes.Status_RUNNING, f.status("sidecar"))
 	require.Len(t, f.pool.Requests(), 1)
+}
+
+func TestAReaderJoinsAWritersShareButNotTheReverse(t *testing.T) {
+	f := newFixture(t)
+	data := t.TempDir()
+	f.runPod()
+	source := func(id, access string) string {
+		f.run(id, inPod(id), volume(data), func(spec *specs.Spec) { spec.Mounts[0].Options = []string{access} })
+		mount := f.vm.request(id).OCI.Mounts[0]
+		require.Contains(t, mount.Options, access)
+		return mount.Source
+	}
+	early, writer, late := source("early", "ro"), source("writer", "rw"), source("late", "ro")
+	require.NotEqual(t, early, writer)
+	require.Equal(t, writer, late)
+}
+
+func TestOverdueStatisticsHoldUpOneRequest(t *testing.T) {
+	f := newFixture(t)
+	f.patience.stats = 50 * time.Millisecond
+	f.runPod()
+	f.run("id1", inPod("main"))
+	f.run("id2", inPod("sidecar"))
+	f.vm.statsGate.Lock()
+	_, err := f.stats("id1")
+	require.ErrorContains(t, err, "has not answered")
+	_, err = f.stats("id2")
+	require.ErrorContains(t, err, "an earlier StatsContainer")
+	f.vm.statsGate.Unlock()
+	require.Eventually(t, func() bool {
+		_, err := f.stats("id2")
+		return err == nil
+	}, 10*time.Second, time.Millisecond)
 }
 
 func TestTheLastLineWaitsForARestartingContainerd(t *testing.T) {

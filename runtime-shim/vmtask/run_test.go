@@ -10,11 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/containerd/cgroups/v3/cgroup2/stats"
 	task "github.com/containerd/containerd/api/runtime/task/v3"
 	tasktypes "github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/errdefs"
-	"github.com/containerd/typeurl/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -49,6 +47,14 @@ func TestARunBootsAfterItsHooksAndEndsWithItsProgram(t *testing.T) {
 	require.NoError(t, Cleanup(t.Context(), "run", f.path("run")))
 	require.Equal(t, []string{"prestart", "createRuntime", "poststart", "poststop"}, f.hooksRun())
 	require.Equal(t, []string{"create", "start", "exec-added", "exec-started", "exit", "exit", "delete"}, f.events())
+}
+
+func TestTheCreateHooksRunBeforeAnythingIsShared(t *testing.T) {
+	f := newFixture(t)
+	require.NoError(t, f.create("run", volume(f.path("made")), func(spec *specs.Spec) {
+		spec.Hooks = &specs.Hooks{CreateContainer: []specs.Hook{{Path: "/bin/mkdir", Args: []string{"mkdir", f.path("made")}}}}
+	}))
+	require.Contains(t, f.vm.sources(), f.path("made"))
 }
 
 func TestCleanupRunsTheHooksThatAKilledShimOwed(t *testing.T) {
@@ -144,10 +150,9 @@ func TestPauseStatsAndUpdate(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "create start paused resumed", strings.Join(f.events(), " "))
 
-	answer, err := f.Stats(t.Context(), &task.StatsRequest{ID: "run"})
+	metrics, err := f.stats("run")
 	require.NoError(t, err)
-	var metrics stats.Metrics
-	require.NoError(t, typeurl.UnmarshalTo(answer.Stats, &metrics))
+	require.Nil(t, metrics.MemoryEvents)
 	require.Equal(t, []uint64{5, 9, 3, math.MaxUint64},
 		[]uint64{metrics.CPU.UsageUsec, metrics.Memory.Usage, metrics.Memory.InactiveFile, metrics.Memory.UsageLimit})
 

@@ -36,9 +36,11 @@ func (s *shares) take(source string, readOnly bool) (*share, error) {
 	if err := unix.Stat(source, &stat); err != nil {
 		return nil, fmt.Errorf("cannot give the guest %s: %w", source, err)
 	}
-	key := shareKey{source, stat.Dev, stat.Ino, readOnly}
+	key := shareKey{source, stat.Dev, stat.Ino, false}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A reader joins a writer's share, and the guest's bind mount keeps it from writing.
+	key.readOnly = readOnly && s.byKey[key] == nil
 	if s.byKey[key] == nil {
 		s.named++
 		name := strconv.Itoa(s.named)

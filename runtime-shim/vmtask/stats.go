@@ -3,6 +3,7 @@ package vmtask
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 
 	"github.com/containerd/cgroups/v3/cgroup2/stats"
@@ -23,6 +24,10 @@ func (s *Service) Stats(ctx context.Context, r *task.StatsRequest) (*task.StatsR
 	if err != nil {
 		return nil, err
 	}
+	if c.toldOOM.Load() {
+		// containerd looks here after an exit of 137, in case it has not yet handled the event.
+		metrics.MemoryEvents = &stats.MemoryEvents{OomKill: 1}
+	}
 	encoded, err := typeurl.MarshalAnyToProto(metrics)
 	return &task.StatsResponse{Stats: encoded}, err
 }
@@ -35,10 +40,24 @@ func (c *container) metrics(ctx context.Context) (*stats.Metrics, error) {
 	if c.isSandbox() {
 		return g.machine.Metrics()
 	}
-	ctx, cancel := context.WithTimeout(ctx, g.patience.stats)
-	defer cancel()
-	answer, err := ask(ctx, g, "StatsContainer", g.agent.StatsContainer, &protocol.StatsContainerRequest{ContainerId: c.ID})
+	answer, err := g.measure(ctx, c.ID)
 	return convertStats(answer.GetCgroupStats()), err
+}
+
+// measure has one call outstanding, and fails at once while that is overdue: containerd asks for the node's containers in turn.
+func (g *guest) measure(ctx context.Context, id string) (*protocol.StatsContainerResponse, error) {
+	g.measuring.Lock()
+	defer g.measuring.Unlock()
+	if g.owesStats.Swap(true) {
+		return nil, errors.New("the guest has yet to answer an earlier StatsContainer")
+	}
+	// A caller that left early would make the call look overdue.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.patience.stats)
+	defer cancel()
+	return ask(ctx, g, "StatsContainer", func(ctx context.Context, r *protocol.StatsContainerRequest) (*protocol.StatsContainerResponse, error) {
+		defer g.owesStats.Store(false)
+		return g.agent.StatsContainer(ctx, r)
+	}, &protocol.StatsContainerRequest{ContainerId: id})
 }
 
 func convertStats(guest *protocol.CgroupStats) *stats.Metrics {
