@@ -26,13 +26,14 @@ EOF
 (cd "$work/initramfs" && find . | "$busybox" cpio -o -H newc -R 0:0 >../disc/initrd)
 
 cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$build/kernel/vmlinuz" "$work/disc"
+# Bochs can miss the write that should end an mwait, so Linux halts instead.
 cat >"$work/disc/isolinux.cfg" <<-'EOF'
 	serial 0 115200
 	default node
 	label node
 	kernel vmlinuz
 	initrd initrd
-	append console=ttyS0,115200 loglevel=5 nokaslr mitigations=off memmap=4K$0x8000 no_ipi_broadcast=1 tsc=reliable no_timer_check pool_memory=256MiB alone="run-guest -log probe relay 20"
+	append console=ttyS0,115200 loglevel=7 nokaslr idle=halt memmap=4K$0x8000 no_ipi_broadcast=1 tsc=reliable no_timer_check pool_memory=256MiB alone="run-guest -log probe relay 20"
 EOF
 with_progress "Writing the CD for Bochs" xorriso -as mkisofs -o "$out/bochs.iso" \
 	-b isolinux.bin -c boot.cat -no-emul-boot -boot-load-size 4 -boot-info-table "$work/disc"

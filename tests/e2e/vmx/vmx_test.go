@@ -4,6 +4,7 @@
 package vmx
 
 import (
+	"strings"
 	"testing"
 
 	h "skerry.io/skerry/tests/harness"
@@ -14,7 +15,9 @@ func TestMain(m *testing.M) { h.Main(m) }
 // tests/images/bochs-disc.sh names the program, which takes turns on both vCPUs.
 func TestVMXRunsAProgramOnTwoCores(t *testing.T) {
 	b := bochs(t.TempDir())
-	h.Contains(t, b.follow(t, b.start(t)), `{"rounds": 20,`, "init: the command ended with 0\n")
+	console := b.follow(t, b.start(t))
+	h.Contains(t, console, "VMM on VMX", `{"rounds": 20,`, "skerry.ko: ended", "init: the command ended with 0\n")
+	h.Equal(t, "a core has stayed in VMX operation", strings.Contains(console, "could not be stopped"), false)
 }
 
 func TestCPUWithNeitherSVMNorVMXIsRefused(t *testing.T) {
