@@ -11,7 +11,7 @@ shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,sto
 shards+=(amd64-{posix,cpython,cpython-spawn,stress-ng} arm64-posix)
 shards+=({amd64,arm64}-{hpc,xemem} amd64-in-situ)
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
-shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes}} amd64-vmx)
+shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes}} amd64-{vmx,agent})
 # A pass must be that of a whole suite.
 unset CASES
 
@@ -32,6 +32,10 @@ run_shard() {
 	*-palacios-*)
 		[[ $1 != *-kubectl ]] || make metrics-server
 		suite "$arch" "${1##*-}" RUN=^TestPalacios SKIP= TIMEOUT=2h
+		;;
+	*-agent)
+		make base runc
+		go test -count 1 -tags e2e ./rootfs/service
 		;;
 	*-guests | *-vmx) guest_node "$arch" "${1#*-}" ;;
 	*-containers) suite "$arch" containers SKIP='HundredCycles|^TestPalacios' ;;
