@@ -99,7 +99,9 @@ func boot(t testing.TB, flags []string) {
 		args = append(args, "--arch", Arch())
 	}
 	if output, err := up(args); err != nil {
-		t.Fatalf("skerry dev %s: %v: %s", strings.Join(args, " "), err, output)
+		// The next boot replaces the log. A kernel that is stuck repeats itself, so the start says most.
+		console, _ := devCommand(context.Background(), "console").Output()
+		t.Fatalf("skerry dev %s: %v: %s\nthe console:\n%.40000s", strings.Join(args, " "), err, output, console)
 	}
 	running = &cluster{flags: flags, images: map[Image]bool{}}
 }

@@ -75,7 +75,7 @@ func TestPalaciosComputesUndisturbedByTheNode(t *testing.T) {
 
 func TestPalaciosKeepsTimeAndWakesItsCoresWithoutTheBackEnds(t *testing.T) {
 	n := node(t)
-	c := n.StartReady(h.Palacios, h.Probe("relay", "1000000").With("--cpus 2 --memory 256m"))
+	c := n.StartReady(h.Palacios, h.Probe("relay", "1000000").With("--cpus 2 --memory 256m --cap-add IPC_LOCK"))
 	pid := backEnds(n, c)
 	time.Sleep(3 * time.Second)
 

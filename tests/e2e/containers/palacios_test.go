@@ -12,8 +12,8 @@ import (
 
 func TestPalaciosRunsAnImageInAGuestOnTwoCores(t *testing.T) {
 	n := node(t)
-	const script = `probe grant; cat /proc/sys/kernel/random/boot_id; probe relay 3 >&2; cat; exec probe signals`
-	container := h.Program("sh", "-ec", script).With("--cpus 2 --memory 256m")
+	const script = `probe grant; cat /proc/sys/kernel/random/boot_id; probe relay 3 | tail -n 1 >&2; cat; exec probe signals`
+	container := h.Program("sh", "-ec", script).With("--cpus 2 --memory 256m --cap-add IPC_LOCK")
 	container.Stdin = "from the input\n"
 	c := n.StartReady(h.Palacios, container)
 
