@@ -86,7 +86,9 @@ impl Client {
 
     /// Makes a file, and uses it in every way that takes another system call.
     pub fn use_file(&mut self, folder: u64) {
-        let request = CreateIn { flags: libc::O_RDWR as u32, mode: 0o644, ..CreateIn::default() };
+        // If the node obeyed `O_DIRECT`, the short write would fail.
+        let request =
+            CreateIn { flags: (libc::O_RDWR | libc::O_DIRECT) as u32, mode: 0o644, ..CreateIn::default() };
         let reply = self.call(Opcode::Create, folder, &[request.as_slice(), b"new\0"]).unwrap();
         let (node, fh) =
             (decode::<EntryOut>(&reply).nodeid, decode::<OpenOut>(&reply[size_of::<EntryOut>()..]).fh);

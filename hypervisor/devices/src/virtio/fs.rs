@@ -7,9 +7,10 @@ use anyhow::Result;
 use vhost_user_backend::bitmap::BitmapMmapRegion;
 use virtio_bindings::virtio_ids::VIRTIO_ID_FS;
 use virtiofsd::descriptor_utils::{Reader, Writer};
+use virtiofsd::fuse::{InHeader, Opcode};
 use virtiofsd::passthrough::{CachePolicy, Config, PassthroughFs};
 use virtiofsd::server::Server;
-use vm_memory::{GuestMemory, GuestMemoryMmap, GuestMemoryRegion};
+use vm_memory::{Address, Bytes, GuestMemory, GuestMemoryMmap, GuestMemoryRegion};
 
 use super::queue::Request;
 use super::{Description, Device, Job, Queue, Round, Watcher, vsock};
@@ -34,7 +35,28 @@ struct Files {
 }
 
 impl Files {
-    fn answer(&self, Request { chain, .. }: Request) -> Result<usize> {
+    /// Linux cannot pin the guest's memory, so no file may be open with `O_DIRECT` here. virtiofsd drops that
+    /// flag when it opens a file, but not when it creates one. So we clear it in the request.
+    fn forbid_direct_creation(&self, request: &Request) -> Option<()> {
+        const BIT: u32 = libc::O_DIRECT.trailing_zeros();
+        let header: InHeader = Reader::new(&self.memory, request.chain.clone()).ok()?.read_obj().ok()?;
+        if header.opcode != Opcode::Create as u32 {
+            return None;
+        }
+        // The flags come first after the header.
+        let mut offset = size_of::<InHeader>() as u32 + BIT / 8;
+        let address = request.chain.clone().readable().find_map(|part| {
+            let found = part.addr().checked_add(offset.into()).filter(|_| offset < part.len());
+            offset = offset.saturating_sub(part.len());
+            found
+        })?;
+        let byte: u8 = self.memory.read_obj(address).ok()?;
+        self.memory.write_obj(byte & !(1 << (BIT % 8)), address).ok()
+    }
+
+    fn answer(&self, request: Request) -> Result<usize> {
+        self.forbid_direct_creation(&request);
+        let chain = request.chain;
         let (reader, writer) = (Reader::new(&self.memory, chain.clone())?, Writer::new(&self.memory, chain)?);
         Ok(self.server.handle_message(reader, writer, None::<&mut ()>)?)
     }
