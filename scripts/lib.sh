@@ -100,15 +100,15 @@ tool_prefix() {
 	esac
 }
 
-# unpack_debian ARCH PACKAGE,... DIR unpacks packages and their dependencies.
+# unpack_debian ARCH PACKAGE,... DIR [SUITE] unpacks packages and their dependencies.
 # It runs none of their scripts, so it needs neither a chroot nor that CPU.
 unpack_debian() {
-	local mirror
+	local mirror suite=${4:-bookworm}
 	mirror=$(debian_mirror bookworm)
 	[[ -n $mirror ]] || die "apt has no package list for Debian 12; run 'sudo apt-get update'"
 	with_progress "Unpacking $2 for $1" \
 		mmdebstrap --mode=chrootless --variant=extract --architectures="$1" \
-		--include="$2" bookworm "$3" "deb $mirror bookworm main"
+		--include="$2" "$suite" "$3" "deb $mirror $suite main"
 }
 
 # link_folder FOLDER LINK makes a folder of the cache appear among the outputs.
