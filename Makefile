@@ -117,8 +117,9 @@ monitor: linux
 devices:
 	@with_progress "Building the back ends" hypervisor/devices/build.sh $(ARCH) $(OUT)/devices
 
-guest-root: commands runc
-	@rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img
+guest-root: commands runc xemem
+	@rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img \
+		$(OUT)/skerry.ko $(OUT)/xemem.ko
 
 # The archives in build/ hold every architecture that has been built.
 images: commands $(OUT)/pause $(OUT)/pi

@@ -1,16 +1,17 @@
 #!/bin/bash
-# Usage: build.sh ARCH AGENT RUNC OUT
+# Usage: build.sh ARCH AGENT RUNC OUT [MODULE...]
 # Writes the root file system of a guest. Its base is the Alpine minirootfs at the path or URL in
 # ALPINE_ROOTFS, whose SHA-256 is ALPINE_SHA256; or else musl and BusyBox from Debian's packages.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../scripts/lib.sh"
 
-(($# == 4)) || die "usage: $0 ARCH AGENT RUNC OUT"
+(($# >= 4)) || die "usage: $0 ARCH AGENT RUNC OUT [MODULE...]"
 arch=$1
 agent=$2
 runc=$3
 out=$4
+modules=("${@:5}")
 alpine=${ALPINE_ROOTFS:-}
 checksum=${ALPINE_SHA256:-}
 checksum=${checksum,,}
@@ -21,7 +22,7 @@ amd64) musl_arch=x86_64 ;;
 arm64) musl_arch=aarch64 ;;
 *) die "there is no guest for $arch; use amd64 or arm64" ;;
 esac
-for program in "$agent" "$runc"; do
+for program in "$agent" "$runc" "${modules[@]}"; do
 	[[ -f $program ]] || die "$program does not exist; run 'make build'"
 done
 if [[ -n $alpine$checksum ]]; then
@@ -68,6 +69,7 @@ assemble() {
 	mkdir -p "$root"/{dev,proc,run,sys,tmp}
 	install -D "$agent" "$root/sbin/agent"
 	install -D "$runc" "$root/usr/bin/runc"
+	((${#modules[@]} == 0)) || install -D --mode 644 --target-directory "$root/usr/lib/skerry" "${modules[@]}"
 	write_squashfs "$root" "$1/root.img"
 	rm -rf "$root"
 }
@@ -79,6 +81,6 @@ else
 	base=$SKERRY_CACHE/guest-base/$arch-debian-$(content_key "$0" "$SKERRY_ROOT/scripts/debian-root.sh")
 	cached "$base" unpack_musl_and_busybox
 fi
-image=$SKERRY_CACHE/guest-root/$arch-$(content_key "$agent" "$runc" - <<<"${base##*/}")
+image=$SKERRY_CACHE/guest-root/$arch-$(content_key "$agent" "$runc" "${modules[@]}" - <<<"${base##*/}")
 cached "$image" assemble
 update "$image/root.img" "$out"

@@ -45,6 +45,7 @@ func newWorkshop(t *testing.T) *workshop {
 	w.write("alpine.tar.gz", string(archive))
 	w.write("agent", "the agent")
 	w.write("runc", "the runtime")
+	w.write("xemem.ko", "the module")
 	server := httptest.NewServer(http.FileServer(http.Dir(w.dir)))
 	t.Cleanup(server.Close)
 	w.url = server.URL
@@ -61,7 +62,7 @@ func (w *workshop) write(name, content string) {
 }
 
 func (w *workshop) build(arch, source, checksum string) (string, error) {
-	command := exec.Command("./build.sh", arch, w.path("agent"), w.path("runc"), w.path("root.img"))
+	command := exec.Command("./build.sh", arch, w.path("agent"), w.path("runc"), w.path("root.img"), w.path("xemem.ko"))
 	command.Env = append(os.Environ(), "SKERRY_CACHE="+w.path("cache"), "no_proxy=127.0.0.1",
 		"ALPINE_ROOTFS="+source, "ALPINE_SHA256="+checksum)
 	output, err := command.CombinedOutput()
@@ -88,6 +89,7 @@ func TestAlpineBase(t *testing.T) {
 			require.Equal(t, "fixture", w.unsquash("-cat", "etc/alpine-release"))
 			require.Equal(t, "the agent", w.unsquash("-cat", "sbin/agent"))
 			require.Equal(t, "the runtime", w.unsquash("-cat", "usr/bin/runc"))
+			require.Equal(t, "the module", w.unsquash("-cat", "usr/lib/skerry/xemem.ko"))
 			listing := w.unsquash("-lls")
 			require.Regexp(t, `-rwxr-xr-x root/root .*/sbin/agent\n`, listing)
 			require.Contains(t, listing, "/bin/sh -> /bin/busybox\n")

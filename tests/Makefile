@@ -35,6 +35,10 @@ ifeq ($(ARCH),amd64)
 endif
 	@for name in $(IMAGES); do ../scripts/debian-image.sh $(ARCH) images/recipes/$$name.sh \
 		skerry.local/test-$$name:dev $(OUT)/images/$$name.tar $(OUT) || exit; done
+ifneq ($(filter docker,$(SUITES)),)
+	@../scripts/setup/debian.sh patchelf
+	@images/docker.sh $(OUT)/docker.tar
+endif
 ifneq ($(filter in-situ,$(SUITES)),)
 	@../examples/in-situ/build.sh $(ARCH) $(OUT)/images
 endif
@@ -63,7 +67,8 @@ vmx: guest-node
 full:
 	@./full.sh $(SHARDS)
 
-bench: IMAGES = $(file <bench/images)
+# The peer of palacios is for x86-64.
+bench: IMAGES = $(filter-out $(if $(filter arm64,$(ARCH)),qemu),$(file <bench/images))
 bench: images
 	$(GO_TEST) ./bench
 

@@ -9,9 +9,9 @@ cd "$SKERRY_ROOT"
 
 shards=(amd64-{containers,pods,cycles} arm64-{kernels,containers,pods,cycles,stock} mixed)
 shards+=(amd64-{posix,cpython,cpython-spawn,stress-ng} arm64-posix)
-shards+=({amd64,arm64}-{hpc,xemem} amd64-in-situ)
+shards+=({amd64,arm64}-{hpc,xemem} amd64-{in-situ,docker})
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
-shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes}} amd64-{vmx,agent})
+shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes,xemem}} amd64-{palacios-in-situ,vmx,agent})
 # A pass must be that of a whole suite.
 unset CASES
 
@@ -31,7 +31,7 @@ run_shard() {
 	case $1 in
 	*-palacios-*)
 		[[ $1 != *-kubectl ]] || make metrics-server
-		suite "$arch" "${1##*-}" RUN=^TestPalacios SKIP= TIMEOUT=2h
+		suite "$arch" "${1#*-palacios-}" RUN=^TestPalacios SKIP= TIMEOUT=2h
 		;;
 	*-agent)
 		make base runc
@@ -42,7 +42,7 @@ run_shard() {
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
 	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
 	*-hpc) suite "$arch" hpc ;;
-	*-nodes | *-topology | *-xemem | *-in-situ) suite "$arch" "${1#*-}" ;;
+	*-nodes | *-topology | *-xemem | *-in-situ | *-docker) suite "$arch" "${1#*-}" ;;
 	*-kubectl)
 		make metrics-server
 		suite "$arch" kubectl

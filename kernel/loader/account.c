@@ -48,13 +48,13 @@ void skerry_account_join(struct skerry_window *window)
 {
 	kref_get(&window->account->references);
 	guard(mutex)(&window->account->mutex);
-	list_add_tail(&window->account_link, &window->account->windows);
+	list_add_tail(&window->source_link, &window->account->windows);
 }
 
 void skerry_account_leave(struct skerry_window *window)
 {
 	scoped_guard(mutex, &window->account->mutex)
-		list_del(&window->account_link);
+		list_del(&window->source_link);
 	skerry_account_put(window->account);
 }
 
@@ -64,10 +64,10 @@ static bool make_room(struct skerry_account *account)
 	struct skerry_window *window;
 
 	guard(mutex)(&account->mutex);
-	list_for_each_entry(window, &account->windows, account_link) {
+	list_for_each_entry(window, &account->windows, source_link) {
 		if (!READ_ONCE(window->has_pins))
 			continue;
-		list_move_tail(&window->account_link, &account->windows);
+		list_move_tail(&window->source_link, &account->windows);
 		skerry_window_withdraw(window, 0, U64_MAX);
 		return true;
 	}

@@ -18,6 +18,8 @@ struct skerry_partition {
 	/* How often each page, or large page, is shared with it, where that must be counted. */
 	struct xarray shared_pages;
 	struct xarray shared_large_pages;
+	/* The top table of its guest's aperture, where that is Linux's to keep. */
+	u64 *aperture_table;
 };
 
 /* The ELF machine number that an image must carry. */
@@ -50,6 +52,18 @@ int skerry_arch_share(struct skerry_partition *partition, phys_addr_t start, u64
 void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, u64 size);
 /* Undoes as much of the creation as was done. Its cores are parked or lost. */
 void skerry_arch_partition_destroy(struct skerry_partition *partition);
+
+/* The width of a guest's physical addresses. */
+unsigned int skerry_arch_address_bits(void);
+/* For a partition that will host a guest. It is destroyed once it shows nothing and has no core. */
+int skerry_arch_aperture_create(struct skerry_partition *partition);
+void skerry_arch_aperture_destroy(struct skerry_partition *partition);
+/* Maps one page in the aperture, without waiting for memory. The caller serialises these two. */
+int skerry_arch_guest_show(struct skerry_partition *partition, u64 address, phys_addr_t frames, bool large,
+			   bool writable);
+/* Undoes that. A table that becomes empty may go on @tables, to be freed once the TLBs have forgotten it. */
+void skerry_arch_guest_hide(struct skerry_partition *partition, u64 address, bool large,
+			    struct list_head *tables);
 
 int skerry_arch_doorbells_init(void);
 void skerry_arch_doorbells_exit(void);

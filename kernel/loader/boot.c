@@ -56,7 +56,6 @@ static int load(struct skerry_enclave *enclave, struct skerry_create *create,
 	skerry_arch_describe(control);
 	skerry_clock_start(&enclave->clock, control);
 	get_random_bytes(control->seed, sizeof(control->seed));
-	control->guest.kept = skerry_hosts_guest(enclave) ? skerry_guest_kept(enclave) : 0;
 	control->filter_length = enclave->filter_length;
 	memcpy(control->filter, enclave->filter, enclave->filter_length * sizeof(*enclave->filter));
 
@@ -75,6 +74,8 @@ static int load(struct skerry_enclave *enclave, struct skerry_create *create,
 				      "no interrupt is free for the enclave's doorbell: end another enclave");
 	enclave->partition.grant = &enclave->grant;
 	enclave->partition.control = control;
+	if (skerry_hosts_guest(enclave) && skerry_guest_prepare(enclave))
+		return -ENOMEM;
 	return skerry_arch_partition_create(&enclave->partition, header->memory_size, create->error);
 }
 

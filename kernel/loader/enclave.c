@@ -20,6 +20,8 @@ static void free_enclave(struct kref *references)
 {
 	struct skerry_enclave *enclave = container_of(references, typeof(*enclave), references);
 
+	if (!enclave->core_lost)
+		skerry_arch_aperture_destroy(&enclave->partition);
 	xa_destroy(&enclave->processes);
 	kvfree(enclave->grant.cores);
 	kvfree(enclave->grant.blocks);

@@ -26,6 +26,7 @@
 /* The most requests that an enclave can have unanswered. Twins may hold half of them. */
 #define MAX_REQUESTS (1 << 17)
 
+struct skerry_bridge;
 struct skerry_process;
 
 /* A file that the co-kernel holds by its handle. */
@@ -166,6 +167,7 @@ struct skerry_enclave {
 		/* The slots that have a back end, and those whose back end owes an answer. */
 		unsigned long present;
 		unsigned long answering;
+		struct skerry_bridge *bridge;
 		wait_queue_head_t events[SKERRY_MAX_GUEST_DEVICES];
 	} guest;
 
@@ -198,6 +200,7 @@ int skerry_boot(struct skerry_enclave *enclave, struct skerry_create *create,
 
 /* record.c */
 int skerry_record_add(struct skerry_enclave *enclave, char *error);
+struct skerry_enclave *skerry_record_find(u64 id);
 void skerry_record_update_locked(struct skerry_enclave *enclave);
 void skerry_record_end(struct skerry_enclave *enclave);
 void skerry_record_info(struct skerry_enclave *enclave, struct skerry_enclave_info *info);
@@ -250,12 +253,25 @@ void skerry_file_put(struct skerry_file *file);
 /* guest.c */
 void skerry_guest_init(struct skerry_enclave *enclave);
 void skerry_guest_exit(struct skerry_enclave *enclave);
-u64 skerry_guest_kept(const struct skerry_enclave *enclave);
+int skerry_guest_prepare(struct skerry_enclave *enclave);
+u64 skerry_guest_aperture(const struct skerry_enclave *enclave);
+phys_addr_t skerry_guest_frames(const struct skerry_enclave *enclave, u64 address, u64 *size);
 int skerry_guest_open(struct skerry_enclave *enclave);
 
 /* guest_device.c */
 int skerry_guest_device_open(struct skerry_enclave *enclave, u64 slot);
 bool skerry_guest_devices_wake_locked(struct skerry_enclave *enclave);
+void skerry_slot_take_locked(struct skerry_enclave *enclave, u32 slot, struct skerry_device_event *event);
+int skerry_slot_answer_locked(struct skerry_enclave *enclave, u32 slot, u64 value);
+void skerry_slot_raise_locked(struct skerry_enclave *enclave, u32 slot, u32 causes);
+
+/* bridge_node.c */
+void skerry_bridge_wake_locked(struct skerry_bridge *bridge);
+void skerry_bridge_end(struct skerry_enclave *enclave);
+
+/* bridge_guest.c */
+void skerry_bridge_detect(void);
+void skerry_bridge_forget(void);
 
 /* lane.c */
 void skerry_lane_init(struct skerry_lane *lane, struct skerry_enclave *enclave,

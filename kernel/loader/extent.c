@@ -24,7 +24,7 @@ static void free_extent(struct kref *references)
 		unpin_user_page(pfn_to_page(PHYS_PFN(extent->frames)));
 		atomic_long_sub(PHYS_PFN(size), &extent->account->pages);
 		skerry_account_put(extent->account);
-	} else {
+	} else if (extent->in_pool) {
 		skerry_frames_release(extent->frames, size);
 	}
 	kfree(extent);
@@ -127,6 +127,7 @@ static int ask_enclave(struct skerry_extent *extent, struct vm_area_struct *vma,
 	search.end = min_t(u64, search.end, vma->vm_end) + shift;
 	mmap_read_unlock(vma->vm_mm);
 	status = skerry_published_find(file->private_data, &search, extent);
+	extent->in_pool = true;
 	extent->node.start -= shift;
 	extent->node.last -= shift;
 	return status;
@@ -171,9 +172,11 @@ struct skerry_extent *skerry_extent_resolve(struct skerry_window *window,
 	return extent;
 }
 
-/* After -EBUSY, and without any lock: waits until the exporter's mmap_lock has been free. */
-void skerry_exporter_wait(struct mm_struct *exporter)
+/* After -EBUSY, and without any lock: waits until the exporter's mmap_lock has been free, or may have been. */
+void skerry_exporter_wait(struct skerry_window *window)
 {
-	if (!mmap_read_lock_killable(exporter))
-		mmap_read_unlock(exporter);
+	if (window->remote)
+		schedule_timeout_killable(1);
+	else if (!mmap_read_lock_killable(window->notifier.mm))
+		mmap_read_unlock(window->notifier.mm);
 }

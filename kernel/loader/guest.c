@@ -14,7 +14,7 @@
 #include "enclave.h"
 
 /* The image and the heap, a stack and control blocks for each core, and nested tables for each block. */
-u64 skerry_guest_kept(const struct skerry_enclave *enclave)
+static u64 kept_size(const struct skerry_enclave *enclave)
 {
 	const struct skerry_grant *grant = &enclave->grant;
 
@@ -24,13 +24,36 @@ u64 skerry_guest_kept(const struct skerry_enclave *enclave)
 
 static u64 memory_size(const struct skerry_enclave *enclave)
 {
-	return (u64)enclave->grant.block_count * SKERRY_BLOCK_SIZE - skerry_guest_kept(enclave);
+	return (u64)enclave->grant.block_count * SKERRY_BLOCK_SIZE - kept_size(enclave);
 }
 
 static unsigned long frame_at(const struct skerry_enclave *enclave, pgoff_t page)
 {
-	page += PHYS_PFN(skerry_guest_kept(enclave));
+	page += PHYS_PFN(kept_size(enclave));
 	return PHYS_PFN(enclave->grant.blocks[page / BLOCK_PAGES]->info.address) + page % BLOCK_PAGES;
+}
+
+/* The frames at a guest's address, or 0 outside its memory. *@size shrinks to those that are adjacent. */
+phys_addr_t skerry_guest_frames(const struct skerry_enclave *enclave, u64 address, u64 *size)
+{
+	u64 offset = address, end = min(memory_size(enclave), SKERRY_GUEST_LOW_MEMORY);
+	phys_addr_t frames;
+
+	if (address >= SKERRY_GUEST_HIGH_MEMORY) {
+		offset -= SKERRY_GUEST_HIGH_MEMORY - SKERRY_GUEST_LOW_MEMORY;
+		end = memory_size(enclave);
+	}
+	if (offset >= end)
+		return 0;
+	frames = PFN_PHYS(frame_at(enclave, PHYS_PFN(offset)));
+	*size = min3(*size, end - offset, (u64)(SKERRY_BLOCK_SIZE - frames % SKERRY_BLOCK_SIZE));
+	return frames;
+}
+
+u64 skerry_guest_aperture(const struct skerry_enclave *enclave)
+{
+	return round_up(SKERRY_GUEST_HIGH_MEMORY + (u64)enclave->grant.block_count * SKERRY_BLOCK_SIZE,
+			SKERRY_APERTURE_SIZE);
 }
 
 static vm_fault_t fault_of_order(struct vm_fault *vmf, unsigned int order)
@@ -190,11 +213,20 @@ void skerry_guest_init(struct skerry_enclave *enclave)
 		init_waitqueue_head(&enclave->guest.events[slot]);
 }
 
+/* Tells the co-kernel, before it starts, that it is to host a guest. */
+int skerry_guest_prepare(struct skerry_enclave *enclave)
+{
+	enclave->control->guest.kept = kept_size(enclave);
+	enclave->control->guest.aperture = skerry_guest_aperture(enclave);
+	return skerry_arch_aperture_create(&enclave->partition);
+}
+
 /* The enclave has stopped. Its back ends learn that, and lose the memory. */
 void skerry_guest_exit(struct skerry_enclave *enclave)
 {
 	struct inode *inode;
 
+	skerry_bridge_end(enclave);
 	wake_up_all(&enclave->wait);
 	scoped_guard(rwsem_write, &enclave->guest.memory_lock) {
 		enclave->guest.revoked = true;

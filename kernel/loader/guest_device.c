@@ -38,7 +38,10 @@ bool skerry_guest_devices_wake_locked(struct skerry_enclave *enclave)
 	for_each_set_bit(slot, &enclave->guest.present, SKERRY_MAX_GUEST_DEVICES) {
 		if (!has_event(enclave, slot))
 			continue;
-		wake_up_poll(&enclave->guest.events[slot], EPOLLIN);
+		if (slot == SKERRY_BRIDGE_SLOT)
+			skerry_bridge_wake_locked(enclave->guest.bridge);
+		else
+			wake_up_poll(&enclave->guest.events[slot], EPOLLIN);
 		any = true;
 	}
 	return any;
@@ -50,7 +53,7 @@ static void interrupt(struct skerry_enclave *enclave, u32 core)
 	skerry_arch_cpu_interrupt(enclave->grant.cores[core]->info.cpu);
 }
 
-static void take_event(struct skerry_enclave *enclave, u32 slot, struct skerry_device_event *event)
+void skerry_slot_take_locked(struct skerry_enclave *enclave, u32 slot, struct skerry_device_event *event)
 {
 	struct skerry_device_line *line = line_of(enclave, slot);
 
@@ -65,7 +68,7 @@ static void take_event(struct skerry_enclave *enclave, u32 slot, struct skerry_d
 	event->value = READ_ONCE(line->value);
 }
 
-static int answer(struct skerry_enclave *enclave, u32 slot, u64 value)
+int skerry_slot_answer_locked(struct skerry_enclave *enclave, u32 slot, u64 value)
 {
 	struct skerry_device_line *line = line_of(enclave, slot);
 	u32 asker = READ_ONCE(line->asker);
@@ -79,7 +82,7 @@ static int answer(struct skerry_enclave *enclave, u32 slot, u64 value)
 	return 0;
 }
 
-static void raise(struct skerry_enclave *enclave, u32 slot, u32 causes)
+void skerry_slot_raise_locked(struct skerry_enclave *enclave, u32 slot, u32 causes)
 {
 	struct skerry_device_line *line = line_of(enclave, slot);
 
@@ -110,12 +113,12 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 		if (enclave->stopped)
 			return -ESRCH;
 		if (command == SKERRY_IOCTL_DEVICE_ANSWER)
-			return answer(enclave, device->slot, word);
+			return skerry_slot_answer_locked(enclave, device->slot, word);
 		if (command == SKERRY_IOCTL_DEVICE_INTERRUPT) {
-			raise(enclave, device->slot, word);
+			skerry_slot_raise_locked(enclave, device->slot, word);
 			return 0;
 		}
-		take_event(enclave, device->slot, &event);
+		skerry_slot_take_locked(enclave, device->slot, &event);
 	}
 	return copy_to_user(argument, &event, sizeof(event)) ? -EFAULT : 0;
 }
@@ -156,7 +159,7 @@ int skerry_guest_device_open(struct skerry_enclave *enclave, u64 slot)
 
 	if (!device)
 		return -ENOMEM;
-	if (slot >= SKERRY_MAX_GUEST_DEVICES)
+	if (slot >= SKERRY_BRIDGE_SLOT)
 		return -EINVAL;
 	scoped_guard(spinlock_irq, &enclave->lock)
 		if (enclave->guest.started || __test_and_set_bit(slot, &enclave->guest.present))

@@ -61,7 +61,7 @@ static void count_exits(struct skerry_enclave *enclave)
 	for (core = 0; core < enclave->grant.core_count; core++)
 		for (reason = 0; reason < SKERRY_EXIT_REASONS; reason++)
 			enclave->info.exits[reason] +=
-				READ_ONCE(enclave->control->guest.exits[core].counts[reason]);
+				READ_ONCE(enclave->control->guest.vcpus[core].exits[reason]);
 }
 
 /* Brings the record up to date with what the co-kernel publishes. */
@@ -101,6 +101,21 @@ int skerry_record_add(struct skerry_enclave *enclave, char *error)
 	if (shutting_down)
 		return skerry_explain(error, -ESHUTDOWN, "the node is shutting down: use another");
 	return 0;
+}
+
+/* With a reference, or NULL. */
+struct skerry_enclave *skerry_record_find(u64 id)
+{
+	struct skerry_enclave *enclave;
+
+	guard(mutex)(&records_lock);
+	list_for_each_entry(enclave, &records, record_link) {
+		if (enclave->info.id == id) {
+			kref_get(&enclave->references);
+			return enclave;
+		}
+	}
+	return NULL;
 }
 
 static void forget(struct skerry_enclave *enclave)

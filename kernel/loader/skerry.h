@@ -31,6 +31,9 @@
 extern struct workqueue_struct *skerry_urgent_queue;
 /* Work that takes long, or that waits for something a container controls. */
 extern struct workqueue_struct *skerry_slow_queue;
+/* Work that reclaim may be waiting for: answering a bridge's prompt calls, and hearing its bell. */
+extern struct workqueue_struct *skerry_prompt_queue;
+extern struct workqueue_struct *skerry_bell_queue;
 
 extern struct miscdevice skerry_device;
 

@@ -50,6 +50,18 @@ static struct skerry_extent *recollect(struct skerry_window *window, struct sker
 	return NULL;
 }
 
+/* Gives the window a reference to an extent that is up to date, unless it is closed or has part of that. */
+bool skerry_window_add_locked(struct skerry_window *window, struct skerry_extent *extent)
+{
+	if (window->closed || first_extent(window, extent->node.start, skerry_extent_end(extent)))
+		return false;
+	interval_tree_insert(&extent->node, &window->extents);
+	window->resident += skerry_extent_end(extent) - extent->node.start;
+	window->has_pins |= !!extent->account;
+	kref_get(&extent->references);
+	return true;
+}
+
 static struct skerry_extent *discover(struct skerry_window *window, const struct skerry_search *search)
 {
 	unsigned long sequence = mmu_interval_read_begin(&window->notifier);
@@ -57,18 +69,24 @@ static struct skerry_extent *discover(struct skerry_window *window, const struct
 
 	if (IS_ERR(extent))
 		return extent;
-	scoped_guard(spinlock, &window->lock) {
-		if (mmu_interval_read_retry(&window->notifier, sequence) || window->closed ||
-		    first_extent(window, extent->node.start, skerry_extent_end(extent)))
-			break;
-		interval_tree_insert(&extent->node, &window->extents);
-		window->resident += skerry_extent_end(extent) - extent->node.start;
-		window->has_pins |= !!extent->account;
-		kref_get(&extent->references);
-		return extent;
-	}
+	scoped_guard(spinlock, &window->lock)
+		if (!mmu_interval_read_retry(&window->notifier, sequence) &&
+		    skerry_window_add_locked(window, extent))
+			return extent;
 	skerry_extent_put(extent);
 	return ERR_PTR(-EAGAIN);
+}
+
+/* A lender's answer has all that it had at hand, so nothing is asked for ahead. */
+static struct skerry_extent *discover_remote(struct skerry_window *window, struct skerry_search *search)
+{
+	int status = search->ahead ? -EAGAIN : skerry_remote_fetch(window, search);
+
+	if (status == -EBUSY && !search->hurried) {
+		skerry_exporter_wait(window);
+		status = -EAGAIN;
+	}
+	return recollect(window, search) ?: ERR_PTR(status ?: -EAGAIN);
 }
 
 /* The extent at search.address, with a reference. -EAGAIN asks for another try. */
@@ -81,7 +99,7 @@ struct skerry_extent *skerry_window_find(struct skerry_window *window, struct sk
 		mutex_lock(&window->mutex);
 		mutex_unlock(&window->mutex);
 	}
-	return extent ?: discover(window, &search);
+	return extent ?: window->remote ? discover_remote(window, &search) : discover(window, &search);
 }
 
 static struct skerry_extent *next_extent(struct skerry_extent *extent, u64 end)
@@ -113,6 +131,7 @@ static struct skerry_extent *take_withdrawn(struct skerry_window *window, u64 *s
 void skerry_window_withdraw(struct skerry_window *window, u64 start, u64 end)
 {
 	struct skerry_extent *extent;
+	LIST_HEAD(shown);
 	u64 last = 0;
 
 	guard(mutex)(&window->mutex);
@@ -123,9 +142,18 @@ void skerry_window_withdraw(struct skerry_window *window, u64 start, u64 end)
 		for (start = extent->node.start; extent; extent = next_extent(extent, end)) {
 			extent->withdrawn = true;
 			last = extent->node.last;
+			if (extent->shown) {
+				kref_get(&extent->references);
+				list_add_tail(&extent->hidden_link, &shown);
+			}
 		}
 	}
-	unmap_mapping_range(window->file->f_mapping, start, last + 1 - start, 1);
+	if (window->lending.bridge)
+		skerry_lending_recall(window, start, last + 1);
+	else
+		unmap_mapping_range(window->file->f_mapping, start, last + 1 - start, 1);
+	if (!list_empty(&shown))
+		skerry_aperture_hide(window, &shown);
 	while ((extent = take_withdrawn(window, &start, last + 1))) {
 		skerry_extent_put(extent);
 		cond_resched();
@@ -162,16 +190,36 @@ void skerry_window_close(struct skerry_window *window)
 }
 EXPORT_SYMBOL_GPL(skerry_window_close);
 
+/* Leaving its source waits for the withdrawals from other windows. */
+static void free_window(struct work_struct *work)
+{
+	struct skerry_window *window = container_of(work, typeof(*window), free_work);
+	struct module *owner = window->owner;
+
+	if (window->remote) {
+		skerry_remote_leave(window);
+	} else {
+		mmu_interval_notifier_remove(&window->notifier);
+		skerry_account_leave(window);
+	}
+	if (window->lending.bridge)
+		skerry_bridge_put(window->lending.bridge);
+	window->release(window);
+	module_put(owner);
+}
+
 static int window_release(struct inode *inode, struct file *file)
 {
 	struct skerry_window *window = file->private_data;
-	struct module *owner = window->owner;
 
 	skerry_window_close(window);
-	mmu_interval_notifier_remove(&window->notifier);
-	skerry_account_leave(window);
-	window->release(window);
-	module_put(owner);
+	WRITE_ONCE(window->file, NULL);
+	INIT_WORK(&window->free_work, free_window);
+	/* One work item releases the files of all Linux's own threads, and must not wait for a guest. */
+	if (current->flags & PF_KTHREAD)
+		queue_work(skerry_slow_queue, &window->free_work);
+	else
+		free_window(&window->free_work);
 	return 0;
 }
 
@@ -209,20 +257,24 @@ int skerry_window_open(struct skerry_window *window, struct mm_struct *exporter)
 
 	mutex_init(&window->mutex);
 	spin_lock_init(&window->lock);
-	status = mmu_interval_notifier_insert(&window->notifier, exporter, window->start,
-					      window->size, &notifier_operations);
+	status = exporter ? mmu_interval_notifier_insert(&window->notifier, exporter, window->start,
+							 window->size, &notifier_operations) : 0;
 	if (status)
 		return status;
 	/* An inode of its own gives the window an address_space, by which it can be unmapped. */
 	file = anon_inode_create_getfile("[xpmem]", &skerry_window_operations, window,
 					 window->writable ? O_RDWR : O_RDONLY, NULL);
 	if (IS_ERR(file)) {
-		mmu_interval_notifier_remove(&window->notifier);
+		if (exporter)
+			mmu_interval_notifier_remove(&window->notifier);
 		return PTR_ERR(file);
 	}
 	window->file = file;
 	__module_get(window->owner);
-	skerry_account_join(window);
+	if (exporter)
+		skerry_account_join(window);
+	else
+		skerry_remote_join(window);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(skerry_window_open);

@@ -23,8 +23,12 @@ struct skerry_extent {
 	bool writable;
 	/* It must not be mapped any more. Set under both locks of its window. */
 	bool withdrawn;
-	/* Who pays for the pins, or NULL for frames of the pool. */
+	/* Who pays for the pins, if it has any. Frames of the pool are held, and a guest holds none of the node's. */
 	struct skerry_account *account;
+	bool in_pool;
+	/* The bytes from its start that are in an aperture. Guarded by its window's mutex. */
+	u64 shown;
+	struct list_head hidden_link;
 };
 
 /* What to look for: the extent around @address, cut to the addresses from @start up to @end. */
@@ -34,7 +38,7 @@ struct skerry_search {
 	u64 end;
 	/* Nobody has touched it yet, so it is wanted only if that costs the exporter nothing. */
 	bool ahead;
-	/* Fail with -EBUSY rather than wait for the exporter's mmap_lock. */
+	/* Fail with -EBUSY rather than wait for the exporter's mmap_lock, or long for a guest. */
 	bool hurried;
 };
 
@@ -51,6 +55,7 @@ static inline phys_addr_t skerry_extent_frame(const struct skerry_extent *extent
 /* window.c */
 extern const struct file_operations skerry_window_operations;
 struct skerry_extent *skerry_window_find(struct skerry_window *window, struct skerry_search search);
+bool skerry_window_add_locked(struct skerry_window *window, struct skerry_extent *extent);
 void skerry_window_withdraw(struct skerry_window *window, u64 start, u64 end);
 
 /* window_map.c */
@@ -60,7 +65,15 @@ int skerry_window_mmap(struct file *file, struct vm_area_struct *vma);
 struct skerry_extent *skerry_extent_resolve(struct skerry_window *window,
 					    const struct skerry_search *search);
 void skerry_extent_put(struct skerry_extent *extent);
-void skerry_exporter_wait(struct mm_struct *exporter);
+void skerry_exporter_wait(struct skerry_window *window);
+
+/* remote.c, lend.c, aperture.c and bridge.c */
+void skerry_remote_join(struct skerry_window *window);
+void skerry_remote_leave(struct skerry_window *window);
+int skerry_remote_fetch(struct skerry_window *window, const struct skerry_search *search);
+void skerry_lending_recall(struct skerry_window *window, u64 start, u64 end);
+void skerry_aperture_hide(struct skerry_window *window, struct list_head *extents);
+void skerry_bridge_put(struct skerry_bridge *bridge);
 
 /* account.c */
 void skerry_account_join(struct skerry_window *window);

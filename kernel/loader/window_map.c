@@ -22,7 +22,7 @@ static u64 exported_address(struct vm_area_struct *vma, unsigned long address)
 	return PFN_PHYS(vma->vm_pgoff) + (address - vma->vm_start);
 }
 
-static vm_fault_t map_large(struct vm_fault *vmf, const struct skerry_extent *extent)
+static vm_fault_t map_one_large(struct vm_fault *vmf, const struct skerry_extent *extent)
 {
 	struct vm_area_struct *vma = vmf->vma;
 	unsigned long address = vmf->address & PMD_MASK;
@@ -36,6 +36,21 @@ static vm_fault_t map_large(struct vm_fault *vmf, const struct skerry_extent *ex
 	    (writes && !extent->writable) || !pmd_none(pmdp_get(vmf->pmd)))
 		return VM_FAULT_FALLBACK;
 	return vmf_insert_pfn_pmd(vmf, pfn_to_pfn_t(PHYS_PFN(frames)), writes);
+}
+
+/* Also maps the large pages that follow in the extent, as far as they are in the same table. */
+static vm_fault_t map_large(struct vm_fault *vmf, const struct skerry_extent *extent)
+{
+	vm_fault_t result = map_one_large(vmf, extent), last = result;
+	unsigned long step;
+
+	for (step = 1; last == VM_FAULT_NOPAGE && pmd_index(vmf->address) + step < PTRS_PER_PMD; step++)
+		last = map_one_large(&(struct vm_fault) {
+			.vma = vmf->vma,
+			.address = vmf->address + step * PMD_SIZE,
+			.pmd = vmf->pmd + step,
+		}, extent);
+	return result;
 }
 
 /* Installs the table that Linux has allocated for the fault. False means that a large page is there. */
@@ -117,7 +132,7 @@ static vm_fault_t wait_for_exporter(struct vm_fault *vmf)
 		return VM_FAULT_RETRY;
 	get_file(file);
 	release_fault_lock(vmf);
-	skerry_exporter_wait(window->notifier.mm);
+	skerry_exporter_wait(window);
 	fput(file);
 	return VM_FAULT_RETRY;
 }
@@ -223,7 +238,7 @@ int skerry_window_unmap(struct skerry_window *window)
 	u64 start, end;
 	int status = 0;
 
-	while (!status && find_part(window, &start, &end))
+	while (!status && window->address && find_part(window, &start, &end))
 		status = vm_munmap(start, end - start);
 	return status;
 }

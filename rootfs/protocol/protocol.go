@@ -2,6 +2,8 @@
 // agent's ttrpc protocol, and the conversions between it and the OCI runtime spec.
 package protocol
 
+import "skerry.io/skerry/runtime-shim/abi"
+
 //go:generate ./generate.sh
 
 // The guest's vsock ports.
@@ -30,3 +32,6 @@ const (
 
 // MaxRead is the most that one ReadStdout or ReadStderr returns: what a pipe holds.
 const MaxRead = 64 << 10
+
+// The numbers of /dev/xpmem in a guest. The agent loads XEMEM's modules for a container that lists it.
+const XememMajor, XememMinor = 10, abi.XememGuestMinor

@@ -36,6 +36,9 @@ func (a *agent) CreateContainer(_ context.Context, r *protocol.CreateContainerRe
 	if err != nil {
 		return nil, err
 	}
+	if err := provideXemem(a.moduleDir, spec.Linux.Devices); err != nil {
+		return nil, err
+	}
 	if err := a.storages.Add(r.Storages); err != nil {
 		return nil, err
 	}

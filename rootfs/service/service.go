@@ -25,14 +25,16 @@ import (
 
 // Config says where things are in the guest.
 type Config struct {
-	Runc     string
-	StateDir string
+	Runc      string
+	StateDir  string
+	ModuleDir string
 }
 
 type agent struct {
-	runc   *runc.Runc
-	ooms   *oomQueue
-	shares *storage.Shares
+	runc      *runc.Runc
+	ooms      *oomQueue
+	shares    *storage.Shares
+	moduleDir string
 
 	setup      sync.Mutex // held while the sandbox or a container is made; guards the next three
 	hasSandbox bool
@@ -57,6 +59,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		runc:       &runc.Runc{Path: config.Runc, Dir: config.StateDir, Reaper: reaper.Start()},
 		ooms:       newOOMQueue(),
 		shares:     &storage.Shares{Dir: protocol.ShareDir},
+		moduleDir:  config.ModuleDir,
 		containers: map[string]*container{},
 	})
 	return server.Serve(ctx, listener)

@@ -317,7 +317,8 @@ const IoctlOpenGuest = 0xc008b930
 // On a guest: describe it.
 const IoctlGuestInfo = 0xc010b931
 
-// On a guest that has not started: return the descriptor of the slot that the argument points at.
+// On a guest that has not started: return the descriptor of the slot that the argument points at, which is
+// not the bridge's.
 const IoctlOpenDevice = 0xc008b932
 
 // On a guest: start its first vCPU, once.
@@ -368,8 +369,14 @@ const ExitHypercall = 0x9
 
 const ExitOther = 0xa
 
-// Room for the reasons, in whole cache lines.
-const ExitReasons = 0x10
+// Room for the reasons, so that a `VcpuLine` is whole cache lines.
+const ExitReasons = 0xf
+
+// In `VcpuLine.translations`: the core is in the guest.
+const TranslationsInUse = 0x1
+
+// In `VcpuLine.translations`: the module has removed some, which the core must forget before it enters again.
+const TranslationsStale = 0x2
 
 type GuestInfo struct {
 	// A multiple of 2 MiB.
@@ -430,27 +437,37 @@ type DeviceLine struct {
 	Padding [11]uint64
 }
 
-// One vCPU's exits, by reason.
-type ExitCounts struct {
-	Counts [16]uint64
+// What the module and the VMM share about one vCPU.
+type VcpuLine struct {
+	// By reason.
+	Exits [15]uint64
+
+	// For x86-64, where no core can empty the TLB of another.
+	Translations uint64
 }
 
 // The part of `Control` that concerns a guest.
 type GuestControl struct {
 	Devices [16]DeviceLine
 
-	Exits [255]ExitCounts
+	Vcpus [255]VcpuLine
 
 	// The bytes of the first block that the co-kernel keeps, or 0 if the enclave hosts no guest.
 	Kept uint64
 
-	// One bit for each slot that has a back end. It does not change once the guest has started.
+	// One bit for each slot that has a back end. Only the bridge can come once the guest has started.
 	Present uint32
 
 	// One bit for each slot whose interrupt the VMM has yet to pass on.
 	Raised uint32
 
-	Padding [14]uint64
+	// The guest's address of the aperture, which `bridge.rs` describes.
+	Aperture uint64
+
+	// On x86-64, the module's nested table for it.
+	ApertureTable uint64
+
+	Padding [12]uint64
 
 	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
 	InVmx [256]uint8
@@ -661,7 +678,7 @@ const IoctlListCalls = 0xc018b906
 const IoctlCreate = 0xc1b8b907
 
 // On an enclave: describe it.
-const IoctlEnclaveInfo = 0xc258b908
+const IoctlEnclaveInfo = 0xc250b908
 
 // On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
 // The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
@@ -778,7 +795,7 @@ type EnclaveInfo struct {
 	OOMKills uint64
 
 	// A guest's exits, by the `EXIT_` constants.
-	Exits [16]uint64
+	Exits [15]uint64
 
 	Reason [256]uint8
 }
@@ -914,6 +931,17 @@ const MonitorResetVcpu = 0xc6005c0b
 // After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
 const MonitorRunVcpu = 0xc6005c0c
 
+// Shows the guest of enclave x1 the page at x3, at the address x2, which is above all its memory. x4 has
+// the `SHOW_` flags.
+const MonitorShowGuest = 0xc6005c0d
+
+// Takes away the page that the guest of enclave x1 is shown at x2, or the large page if x3 is 1.
+const MonitorHideGuest = 0xc6005c0e
+
+const ShowLarge = 0x1
+
+const ShowWritable = 0x2
+
 // The vCPU goes on where it was.
 const ResumeAsItWas = 0x0
 
@@ -1005,6 +1033,13 @@ const XememIoctlListAttachments = 0xc018b94a
 
 // With `CAP_SYS_ADMIN`: list a `XememPins` for each container that has pages pinned.
 const XememIoctlListPins = 0xc018b94b
+
+// With `CAP_SYS_ADMIN`: give a guest its bridge, unless it has it. Fails with `ESRCH` if the process or
+// the guest is unknown, and with `ERANGE` if the CPU's addresses do not reach the aperture.
+const XememIoctlJoin = 0xc010b94c
+
+// The device's minor number in a guest. On the node it varies.
+const XememGuestMinor = 0xf0
 
 // In `XememMake.flags`: the segment has memory. Without it the address and the size are ignored.
 const XememMemory = 0x1
@@ -1109,9 +1144,17 @@ type XememAdmit struct {
 	Group [192]uint8
 }
 
+type XememJoin struct {
+	// A process in the caller's pid namespace. It stands for all of the guest's, which get its group and
+	// charge its cgroup.
+	Pid uint64
+
+	Enclave uint64
+}
+
 // A process, and its place in the tree of enclaves. Only an operator's listing fills it in.
 type XememHolder struct {
-	// Its id on the node. In an enclave, that of its proxy.
+	// Its id on the node. In an enclave, that of its proxy, and in a guest that of the `XememJoin`.
 	Pid uint64
 
 	// The enclave that runs it, or 0 for the node's Linux.
@@ -1165,4 +1208,134 @@ type XememPins struct {
 	Limit uint64
 
 	Container [128]uint8
+}
+
+const BridgeSlot = 0xf
+
+const BridgeMailbox = 0x0
+
+// In `InterruptStatus`: a box has changed.
+const BridgeMail = 0x1
+
+// In `InterruptStatus`: the group has a new name, and a lookup has asked to hear of that.
+const BridgeNews = 0x2
+
+// The aperture starts at the first multiple of its size above the guest's memory.
+const ApertureSize = 0x8000000000
+
+// The boxes of one direction. The first half is for prompt calls, which so never wait behind others.
+const BridgeBoxes = 0x10
+
+const BridgeBodySize = 0x7e8
+
+// The node ends a guest that takes longer over a prompt call, or whose late answers add up to that.
+const BridgePromptSeconds = 0xa
+
+// From a lender: stop using the `BridgeRange`.
+const BridgeWithdraw = 0x1
+
+// From the node: signal the segment whose key is the body.
+const BridgeSignal = 0x2
+
+const BridgeLastPrompt = 0xf
+
+// From a borrower: fill in a `BridgeFinding`, and return the number of runs. `EBUSY` asks for another try.
+const BridgeFind = 0x10
+
+// From a guest: it no longer uses the window whose key is the body.
+const BridgeClose = 0x11
+
+// From a guest: make the call of `/dev/xpmem` that a `BridgeRequest` describes.
+const BridgeIoctl = 0x12
+
+// From a guest: the process whose key is the body gives up all it has.
+const BridgeLeave = 0x13
+
+const BridgeRuns = 0x3e
+
+const BridgeGroups = 0x1c8
+
+type BridgeBox struct {
+	// The caller counts this up after the rest of the call.
+	Asked uint32
+
+	// The other end makes this equal after the rest of the answer.
+	Answered uint32
+
+	Kind uint16
+
+	// While this is not 0, the caller watches `answered` and needs no interrupt.
+	Watching uint16
+
+	// The bytes of the body that travel, each way.
+	Size uint32
+
+	Result uint64
+
+	Body [2024]uint8
+}
+
+// It is aligned to its size, and starts as zeros.
+type Mailbox struct {
+	FromGuest [16]BridgeBox
+
+	FromNode [16]BridgeBox
+}
+
+// Addresses of a window, which are the exporter's.
+type BridgeRange struct {
+	Window uint64
+
+	Start uint64
+
+	End uint64
+}
+
+// Adjacent frames at adjacent addresses. They last until they are withdrawn.
+type BridgeRun struct {
+	Address uint64
+
+	Frames uint64
+
+	Size uint64
+
+	Writable uint64
+}
+
+type BridgeFinding struct {
+	// No run reaches out of this.
+	Range BridgeRange
+
+	// The first run holds this, and each other starts where the one before ends.
+	Address uint64
+
+	Runs [62]BridgeRun
+}
+
+// A process exists on the node from its first request on. Some calls differ from their ioctls:
+//
+// - An attachment is lent, and not mapped. Its `address` comes back as the start of the window, and the
+//   result is the kind of access.
+// - A lookup never waits. Any `milliseconds` but 0 ask for `BRIDGE_NEWS`.
+// - A list's `entries` is the index of the first that is wanted. They come back in `more` without their
+//   owners, and the result is their number.
+type BridgeRequest struct {
+	Process uint64
+
+	// The key of a new segment, which is that of its window too, or of a new attachment.
+	Window uint64
+
+	Command uint32
+
+	// The caller's effective ids.
+	User uint32
+
+	Group uint32
+
+	GroupCount uint32
+
+	Argument [16]uint64
+
+	// Its other groups.
+	More [456]uint32
 }

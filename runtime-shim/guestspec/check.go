@@ -12,7 +12,6 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"skerry.io/skerry/runtime-shim/bundle"
-	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 // Unsupported is the form of every refusal.
@@ -69,7 +68,6 @@ func sameFile(path, other string) bool {
 func Check(b *bundle.Bundle) error {
 	spec := &b.Spec
 	_, userNamespace := Namespace(spec, specs.UserNamespace)
-	_, group := spec.Annotations[xemem.GroupKey]
 	switch {
 	case spec.Root == nil:
 		return fmt.Errorf("the container's specification has no root: use an image: %w", errdefs.ErrInvalidArgument)
@@ -77,8 +75,6 @@ func Check(b *bundle.Bundle) error {
 		return bundle.ErrNoCommand
 	case userNamespace || slices.ContainsFunc(spec.Mounts, func(m specs.Mount) bool { return len(m.UIDMappings)+len(m.GIDMappings) > 0 }):
 		return Unsupported("user namespaces (hostUsers: false, --userns)", "remove the setting, since the guest's root is not the node's anyway")
-	case b.HasXemem() || (group && !bundle.MayBeInPod(spec.Annotations)):
-		return Unsupported("XEMEM yet", fmt.Sprintf("remove %s and %s, or use the kitten class", xemem.Resource, xemem.GroupKey))
 	case len(spec.Linux.NetDevices) > 0:
 		return Unsupported("the node's network devices", useAnotherClass)
 	}

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"skerry.io/skerry/rootfs/protocol"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 type number struct{ major, minor int64 }
@@ -26,13 +29,19 @@ var (
 const loopMajor, loops = 7, 8
 
 // devices gives a privileged container the guest's devices in place of the node's, which containerd may not even list.
-func devices(linux *specs.Linux) (kept []specs.LinuxDevice, err error) {
-	privileged := linux.Resources != nil && slices.ContainsFunc(linux.Resources.Devices, func(rule specs.LinuxDeviceCgroup) bool {
+// XEMEM's device becomes the guest's too, and gets a rule in linux.Resources.
+func devices(linux *specs.Linux, hasXemem bool) (kept []specs.LinuxDevice, err error) {
+	privileged := slices.ContainsFunc(linux.Resources.Devices, func(rule specs.LinuxDeviceCgroup) bool {
 		return rule.Allow && (rule.Type == "" || rule.Type == "a")
 	})
 	for _, device := range linux.Devices {
 		if device.Type == "c" && software[number{device.Major, device.Minor}] != "" {
 			kept = append(kept, device)
+		} else if hasXemem && device.Path == xemem.DevicePath {
+			device.Major, device.Minor = protocol.XememMajor, protocol.XememMinor
+			kept = append(kept, device)
+			rule := specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &device.Major, Minor: &device.Minor, Access: "rw"}
+			linux.Resources.Devices = append(slices.Clone(linux.Resources.Devices), rule)
 		} else if !privileged {
 			return nil, Unsupported("the node's device "+device.Path, useAnotherClass)
 		}

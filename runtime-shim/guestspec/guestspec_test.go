@@ -59,10 +59,6 @@ func TestWhatCannotCrossIsRefusedByName(t *testing.T) {
 		"user namespaces": func(s *specs.Spec) {
 			s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: "user"})
 		},
-		xemem.GroupKey: func(s *specs.Spec) { s.Annotations = map[string]string{xemem.GroupKey: "a"} },
-		"XEMEM": func(s *specs.Spec) {
-			s.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{{Path: pool.CommandPath, Args: []string{"skerry", "xemem", "admit"}}}}
-		},
 		"the node's device /dev/sda": func(s *specs.Spec) { s.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/sda", Type: "b", Major: 8}} },
 		"which is a socket":          mounting(dir + "/socket"),
 		"which is a FIFO":            mounting(dir + "/fifo"),
@@ -75,6 +71,22 @@ func TestWhatCannotCrossIsRefusedByName(t *testing.T) {
 		_, err := translate(b)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestXememsDeviceBecomesTheGuestsOnlyWithItsHook(t *testing.T) {
+	b := newBundle(t)
+	b.Spec.Linux.Devices = []specs.LinuxDevice{{Path: xemem.DevicePath, Type: "c", Major: 10, Minor: 258}}
+	_, err := translate(b)
+	require.ErrorContains(t, err, "the node's device /dev/xpmem")
+
+	b.Spec.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{{Path: pool.CommandPath, Args: []string{"skerry", "xemem", "admit"}}}}
+	request, err := translate(b)
+	require.NoError(t, err)
+	spec, err := request.OCI.OCI()
+	require.NoError(t, err)
+	require.EqualValues(t, protocol.XememMinor, spec.Linux.Devices[0].Minor)
+	require.EqualValues(t, protocol.XememMinor, *spec.Linux.Resources.Devices[0].Minor)
+	require.EqualValues(t, 258, b.Spec.Linux.Devices[0].Minor)
 }
 
 func TestTheNodesLimitsAndDevicesStayOutside(t *testing.T) {

@@ -42,10 +42,10 @@ func (g Guest) CreateContainer(id string, b *bundle.Bundle) (request *protocol.C
 	spec, linux, root := b.Spec, *b.Spec.Linux, *b.Spec.Root
 	spec.Linux, spec.Root, spec.Mounts, spec.Annotations = &linux, &root, nil, nil
 
-	if linux.Devices, err = devices(&linux); err != nil {
+	linux.Resources, linux.RootfsPropagation = g.resources(linux.Resources), ""
+	if linux.Devices, err = devices(&linux, b.HasXemem()); err != nil {
 		return nil, err
 	}
-	linux.Resources, linux.RootfsPropagation = g.resources(linux.Resources), ""
 	// The agent chooses these two, as Kata's does.
 	linux.Namespaces = slices.DeleteFunc(slices.Clone(linux.Namespaces), func(namespace specs.LinuxNamespace) bool {
 		return namespace.Type == specs.NetworkNamespace || namespace.Type == specs.PIDNamespace

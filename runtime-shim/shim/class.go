@@ -47,7 +47,7 @@ var palacios = class{
 	name: "palacios",
 	newService: func(ctx context.Context, n node, publisher shim.Publisher, stopper shutdown.Service) (task.TTRPCTaskService, error) {
 		namespace, err := namespaces.NamespaceRequired(ctx)
-		used := vmtask.Node{OpenPool: n.openPool, Image: n.image, Kubelet: n.kubelet, Machine: n.machine}
+		used := vmtask.Node{OpenPool: n.openPool, Image: n.image, Kubelet: n.kubelet, Machine: n.machine, Root: "/"}
 		return vmtask.New(used, namespace, publisher, stopper.Shutdown), err
 	},
 	cleanUp: func(ctx context.Context, _ shim.Shim, id string) (shim.StopStatus, error) {

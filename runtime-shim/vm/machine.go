@@ -20,6 +20,7 @@ import (
 	"skerry.io/skerry/runtime-shim/vm/child"
 	"skerry.io/skerry/runtime-shim/vm/namespace"
 	"skerry.io/skerry/runtime-shim/vm/share"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 // Config describes a VM.
@@ -157,6 +158,15 @@ func (m *Machine) Share(name, source string, readOnly bool) (guestPath string, e
 
 // Unshare undoes Share. It does nothing for a name that is not shared.
 func (m *Machine) Unshare(name string) error { return m.share.Remove(name) }
+
+// JoinXemem puts the guest in the XEMEM group to which Pid has been admitted. Only the first call counts.
+func (m *Machine) JoinXemem() error {
+	info, err := m.enclave.Info()
+	if err != nil {
+		return err
+	}
+	return xemem.Join(xemem.DevicePath, m.Pid(), info.ID)
+}
 
 // Metrics describes what the VM uses of the node's Linux.
 func (m *Machine) Metrics() (*stats.Metrics, error) { return m.cgroup.Metrics() }

@@ -18,6 +18,7 @@ import (
 	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/streams"
 	"skerry.io/skerry/runtime-shim/vm"
+	"skerry.io/skerry/runtime-shim/xemem/admission"
 )
 
 // Create prepares a container on the node, and a VM for it unless it joins a pod's. The guest boots at Start,
@@ -31,6 +32,9 @@ func (s *Service) Create(ctx context.Context, r *task.CreateTaskRequest) (*task.
 	}
 	b, err := bundle.Load(r.Bundle)
 	if err != nil {
+		return nil, err
+	}
+	if err := admission.Inject(b, s.node.Root); err != nil {
 		return nil, err
 	}
 	guarded := b.RemoveGuard()
@@ -159,6 +163,12 @@ func (c *container) prepare(ctx context.Context, r *task.CreateTaskRequest) (err
 	// The hooks come before the sharing: a live guest could swap links under them.
 	if err := c.Creating(ctx, int(g.pid)); err != nil {
 		return err
+	}
+	// One of the hooks has admitted the VM to its group.
+	if c.Bundle.HasXemem() {
+		if err := g.machine.JoinXemem(); err != nil {
+			return err
+		}
 	}
 	view := guestspec.Guest{Sandbox: &g.owner.Bundle.Spec, Share: c.share, Blocks: g.claim.Size().Blocks, Granted: c.blocks}
 	if c.request, err = view.CreateContainer(c.ID, c.Bundle); err != nil {

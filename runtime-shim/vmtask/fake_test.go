@@ -63,6 +63,13 @@ func locked[T any](f *fakeVM, read func() T) T {
 	return read()
 }
 
+func (f *fakeVM) JoinXemem() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.calls = append(f.calls, "join")
+	return nil
+}
+
 func (f *fakeVM) history() []string {
 	return locked(f, func() []string { return slices.Clone(f.calls) })
 }

@@ -25,6 +25,7 @@ type machine interface {
 	Boot(context.Context) (*vm.Agent, error)
 	Share(name, source string, readOnly bool) (string, error)
 	Unshare(name string) error
+	JoinXemem() error
 	Metrics() (*stats.Metrics, error)
 	Done() <-chan struct{}
 	Err() error

@@ -32,6 +32,8 @@ type Node struct {
 	Image   string
 	Kubelet grant.Kubelet
 	Machine sysview.Machine
+	// Root stands for the node's "/", where CDI specifications are.
+	Root string
 }
 
 // Service implements the task API.

@@ -47,13 +47,26 @@ type State struct {
 type device struct{ *os.File }
 
 // Open opens the module's device.
-func Open(path string) (Device, error) {
+func Open(path string) (Device, error) { return open(path) }
+
+// Join gives the guest of an enclave its bridge, unless it has it. All its processes then count as the process pid.
+func Join(path string, pid int, enclave uint64) error {
+	d, err := open(path)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	_, err = ioctl.Call(d.File, abi.XememIoctlJoin, &abi.XememJoin{Pid: uint64(pid), Enclave: enclave})
+	return d.explain("give the guest XEMEM", err)
+}
+
+func open(path string) (device, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO):
-		return nil, fmt.Errorf("the module xemem.ko is not loaded (there is no %s): load %s on the node, after skerry.ko", path, ModulePath)
+		return device{}, fmt.Errorf("the module xemem.ko is not loaded (there is no %s): load %s on the node, after skerry.ko", path, ModulePath)
 	case err != nil:
-		return nil, fmt.Errorf("cannot open %s: %w", path, err)
+		return device{}, fmt.Errorf("cannot open %s: %w", path, err)
 	}
 	return device{os.NewFile(uintptr(fd), path)}, nil
 }
@@ -93,6 +106,8 @@ func (d device) explain(action string, err error) error {
 		fix = ": run as root on the node"
 	case errors.Is(err, unix.EOPNOTSUPP):
 		fix = ": give the container a cgroup of its own, with version 2 of cgroups"
+	case errors.Is(err, unix.ERANGE):
+		fix = ": this CPU's physical addresses are too narrow, so use the kitten class or another node"
 	case errors.Is(err, unix.ENOTTY):
 		fix = fmt.Sprintf(": %s must be the device of %s, from this Skerry release", d.Name(), ModulePath)
 	}

@@ -36,7 +36,7 @@ $(BIN)/probe: $(wildcard probe/*) ../../kernel/abi/include/skerry_abi.h
 $(BIN)/run-jobs: outside/run-jobs.c
 	$(CC_musl) $(CFLAGS) -static -s -o $@ $<
 
-$(BIN)/measure: measure/measure.c measure/detours.h
+$(BIN)/measure: measure/measure.c measure/detours.h xemem/mark.h
 	$(CC_musl) $(CFLAGS) -O2 -static -o $@ $<
 
 $(BIN)/crash: crash/crash.c

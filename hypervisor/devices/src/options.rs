@@ -4,12 +4,12 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use skerry_abi::guest::MAX_GUEST_DEVICES;
+use skerry_abi::bridge::BRIDGE_SLOT;
 
 const USAGE: &str = "usage: devices --guest FD --kernel PATH --root PATH --share DIR --vsock FD \
                      [--tap FD,MAC,MTU]... [--append KERNEL-ARGUMENTS]";
 /// The root, the vsock and the share take a slot each.
-const MAX_TAPS: usize = MAX_GUEST_DEVICES as usize - 3;
+const MAX_TAPS: usize = BRIDGE_SLOT as usize - 3;
 /// IPv4's minimum, below which Linux refuses the device.
 const MIN_MTU: u16 = 68;
 

@@ -52,7 +52,7 @@ struct Enclave {
     doorbell: u32,
     tables: Tables,
     life: Life,
-    /// The pages of the pool that its tables have taken for shared pages.
+    /// The pages of the pool that its tables and its guest's have taken for shared pages.
     sharing_tables: usize,
     blocks: u64,
     guest: Option<Guest>,
@@ -76,6 +76,24 @@ impl Enclave {
 
     fn stage2(&self) -> Stage2 {
         Stage2 { root: self.tables.root(), vmid: self.vmid }
+    }
+
+    /// Its guest's own memory lies below this, so those tables stay in proportion to the grant.
+    fn end_of_guest_memory(&self) -> u64 {
+        GUEST_HIGH_MEMORY + self.blocks * BLOCK_SIZE
+    }
+
+    /// Lets `map` add a shared page. No enclave takes more tables than it leaves, so none can keep others from starting.
+    fn spend_on_sharing(
+        &mut self,
+        pool: &mut Pool,
+        map: impl FnOnce(&mut Self, &mut Pool) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let free = pool.free_pages();
+        require(self.sharing_tables + KEPT_TABLES < free, MONITOR_NO_ROOM)?;
+        map(self, pool)?;
+        self.sharing_tables += free - pool.free_pages();
+        Ok(())
     }
 
     /// Empties its stage 2 and its guest's, unless the enclave has ended already. Returns whether it did.
@@ -134,6 +152,8 @@ impl<H: Hardware> Monitor<H> {
             MONITOR_GRANT => self.grant(state, x1, x2)?,
             MONITOR_SHARE => self.share(state, x1, self.page_of_node(x2, x3)?)?,
             MONITOR_UNSHARE => self.unshare(state, x1, self.page_of_node(x2, x3)?)?,
+            MONITOR_SHOW_GUEST => self.show_guest(state, x1, x2, x3, x4)?,
+            MONITOR_HIDE_GUEST => self.hide_guest(state, x1, self.page_at(x2, x3)?)?,
             MONITOR_START => self.start(state, x1, x2, x3, x4)?,
             MONITOR_RECALL => _ = state.enclaves.find(x1)?.end(Life::Recalled, &state.pool, &self.hardware),
             MONITOR_VIOLATION => {
@@ -198,22 +218,65 @@ impl<H: Hardware> Monitor<H> {
 
     /// The page may be another enclave's: Linux can read and write that itself, and decides who else may.
     fn share(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
-        let (enclave, free) = (state.enclaves.find_running(vmid)?, state.pool.free_pages());
+        let enclave = state.enclaves.find_running(vmid)?;
         require(enclave.tables.is_vacant(&state.pool, &page), MONITOR_DENIED)?;
-        // No enclave takes more than it leaves, so a program cannot keep others from starting.
-        require(enclave.sharing_tables + KEPT_TABLES < free, MONITOR_NO_ROOM)?;
-        enclave.tables.map(&mut state.pool, page, Access::STAGE2_SHARED)?;
-        enclave.sharing_tables += free - state.pool.free_pages();
+        enclave.spend_on_sharing(&mut state.pool, |enclave, pool| {
+            Ok(enclave.tables.map(pool, page, Access::STAGE2_SHARED)?)
+        })?;
         self.hardware.publish_entries();
         Ok(())
     }
 
     fn unshare(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
         let enclave = state.enclaves.find(vmid)?;
-        require(enclave.tables.shares(&state.pool, &page), MONITOR_DENIED)?;
-        let (stage2, free) = (enclave.stage2(), state.pool.free_pages());
-        enclave.tables.remove_page(&mut state.pool, page.start, || self.hardware.flush(stage2));
-        enclave.sharing_tables -= state.pool.free_pages() - free;
+        let stage2 = enclave.stage2();
+        enclave.sharing_tables -= self.remove_shared(&mut enclave.tables, stage2, &mut state.pool, page)?;
+        Ok(())
+    }
+
+    /// Returns the number of tables that are freed.
+    fn remove_shared(
+        &self,
+        tables: &mut Tables,
+        stage2: Stage2,
+        pool: &mut Pool,
+        page: Range<u64>,
+    ) -> Result<usize, Refusal> {
+        require(tables.shares(pool, &page), MONITOR_DENIED)?;
+        let free = pool.free_pages();
+        tables.remove_page(pool, page.start, || self.hardware.flush(stage2));
+        Ok(pool.free_pages() - free)
+    }
+
+    fn show_guest(
+        &self,
+        state: &mut State,
+        vmid: u64,
+        address: u64,
+        target: u64,
+        flags: u64,
+    ) -> Result<(), Refusal> {
+        let large = flags & !SHOW_WRITABLE;
+        let (page, target) = (self.page_at(address, large)?, self.page_of_node(target, large)?.start);
+        let access =
+            if flags & SHOW_WRITABLE == 0 { Access::STAGE2_SHARED_READ_ONLY } else { Access::STAGE2_SHARED };
+        let enclave = state.enclaves.find_running(vmid)?;
+        require(address >= enclave.end_of_guest_memory(), MONITOR_DENIED)?;
+        enclave.spend_on_sharing(&mut state.pool, |enclave, pool| {
+            let tables = &mut enclave.guest.as_mut().ok_or(Refusal(MONITOR_INVALID))?.tables;
+            require(tables.is_vacant(pool, &page), MONITOR_DENIED)?;
+            let alias = if large == SHOW_LARGE { Tables::alias_large } else { Tables::alias };
+            Ok(alias(tables, pool, address, target, access)?)
+        })?;
+        self.hardware.publish_entries();
+        Ok(())
+    }
+
+    fn hide_guest(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
+        let enclave = state.enclaves.find(vmid)?;
+        let guest = enclave.guest.as_mut().ok_or(Refusal(MONITOR_INVALID))?;
+        let stage2 = guest.stage2();
+        enclave.sharing_tables -= self.remove_shared(&mut guest.tables, stage2, &mut state.pool, page)?;
         Ok(())
     }
 
@@ -224,8 +287,7 @@ impl<H: Hardware> Monitor<H> {
         let enclave = enclaves.find_running(vmid.into())?;
         // What it holds, it holds by whole blocks.
         require(enclave.tables.holds(pool, page.start), MONITOR_DENIED)?;
-        // So its guest's tables stay in proportion to its grant.
-        require(address < GUEST_HIGH_MEMORY + enclave.blocks * BLOCK_SIZE, MONITOR_DENIED)?;
+        require(address < enclave.end_of_guest_memory(), MONITOR_DENIED)?;
         require(pool.free_pages() > KEPT_TABLES, MONITOR_NO_ROOM)?;
         if enclaves.find(vmid.into())?.guest.is_none() {
             let guest =
@@ -245,9 +307,14 @@ impl<H: Hardware> Monitor<H> {
         enclaves.find(vmid.into())?.guest.as_ref().map(Guest::stage2).ok_or(Refusal(MONITOR_INVALID))
     }
 
+    fn page_at(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
+        let size = if large == 1 { LARGE_PAGE_SIZE } else { PAGE_SIZE };
+        require(large <= 1 && start.is_multiple_of(size) && self.is_addressable(start), MONITOR_INVALID)?;
+        Ok(start..start + size)
+    }
+
     fn page_of_node(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
-        require(large <= 1, MONITOR_INVALID)?;
-        self.memory_of_node(start, if large == 1 { LARGE_PAGE_SIZE } else { PAGE_SIZE })
+        self.memory_of_node(start, self.page_at(start, large)?.end - start)
     }
 
     /// Checks that an aligned range is memory, and none of the monitor's.

@@ -48,6 +48,7 @@ impl Access {
     pub const STAGE2_ALL: Self = Self(Self::STAGE2_READ | 1 << 7);
     /// The same, for memory that is another's.
     pub const STAGE2_SHARED: Self = Self(Self::STAGE2_ALL.0 | SHARED);
+    pub const STAGE2_SHARED_READ_ONLY: Self = Self(Self::STAGE2_READ | SHARED);
 }
 
 #[derive(Debug, PartialEq)]

@@ -92,7 +92,7 @@ pub fn kick(core: usize) {
 
 #[inline]
 pub fn count_exit(core: usize, reason: u64) {
-    let count = &link::control().guest.exits[core].counts[reason as usize];
+    let count = &link::control().guest.vcpus[core].exits[reason as usize];
     count.store(count.load(Relaxed) + 1, Relaxed);
 }
 

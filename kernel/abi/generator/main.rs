@@ -6,10 +6,10 @@ mod go;
 use std::path::{Path, PathBuf};
 
 use skerry_abi::schema::Schema;
-use skerry_abi::{boot, device, guest, message, monitor, proxy, xemem};
+use skerry_abi::{boot, bridge, device, guest, message, monitor, proxy, xemem};
 
 const NOTICE: &str = "Code generated from kernel/abi by `cargo run -p skerry-abi`. DO NOT EDIT.";
-const ALL: [Schema; 8] = [
+const ALL: [Schema; 9] = [
     skerry_abi::SCHEMA,
     message::SCHEMA,
     guest::SCHEMA,
@@ -18,6 +18,7 @@ const ALL: [Schema; 8] = [
     proxy::SCHEMA,
     monitor::SCHEMA,
     xemem::SCHEMA,
+    bridge::SCHEMA,
 ];
 
 fn views() -> [(PathBuf, String); 2] {

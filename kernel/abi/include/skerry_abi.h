@@ -237,7 +237,8 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_IOCTL_OPEN_GUEST 0xc008b930UL
 // On a guest: describe it.
 #define SKERRY_IOCTL_GUEST_INFO 0xc010b931UL
-// On a guest that has not started: return the descriptor of the slot that the argument points at.
+// On a guest that has not started: return the descriptor of the slot that the argument points at, which is
+// not the bridge's.
 #define SKERRY_IOCTL_OPEN_DEVICE 0xc008b932UL
 // On a guest: start its first vCPU, once.
 #define SKERRY_IOCTL_START_GUEST 0xc010b933UL
@@ -269,8 +270,12 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_EXIT_NESTED_PAGE_FAULT 0x8UL
 #define SKERRY_EXIT_HYPERCALL 0x9UL
 #define SKERRY_EXIT_OTHER 0xaUL
-// Room for the reasons, in whole cache lines.
-#define SKERRY_EXIT_REASONS 0x10UL
+// Room for the reasons, so that a `VcpuLine` is whole cache lines.
+#define SKERRY_EXIT_REASONS 0xfUL
+// In `VcpuLine.translations`: the core is in the guest.
+#define SKERRY_TRANSLATIONS_IN_USE 0x1UL
+// In `VcpuLine.translations`: the module has removed some, which the core must forget before it enters again.
+#define SKERRY_TRANSLATIONS_STALE 0x2UL
 
 struct skerry_guest_info {
 	// A multiple of 2 MiB.
@@ -321,23 +326,30 @@ struct skerry_device_line {
 };
 _Static_assert(sizeof(struct skerry_device_line) == 128, "layout");
 
-// One vCPU's exits, by reason.
-struct skerry_exit_counts {
-	__u64 counts[16];
+// What the module and the VMM share about one vCPU.
+struct skerry_vcpu_line {
+	// By reason.
+	__u64 exits[15];
+	// For x86-64, where no core can empty the TLB of another.
+	__u64 translations;
 };
-_Static_assert(sizeof(struct skerry_exit_counts) == 128, "layout");
+_Static_assert(sizeof(struct skerry_vcpu_line) == 128, "layout");
 
 // The part of `Control` that concerns a guest.
 struct skerry_guest_control {
 	struct skerry_device_line devices[16];
-	struct skerry_exit_counts exits[255];
+	struct skerry_vcpu_line vcpus[255];
 	// The bytes of the first block that the co-kernel keeps, or 0 if the enclave hosts no guest.
 	__u64 kept;
-	// One bit for each slot that has a back end. It does not change once the guest has started.
+	// One bit for each slot that has a back end. Only the bridge can come once the guest has started.
 	__u32 present;
 	// One bit for each slot whose interrupt the VMM has yet to pass on.
 	__u32 raised;
-	__u64 padding[14];
+	// The guest's address of the aperture, which `bridge.rs` describes.
+	__u64 aperture;
+	// On x86-64, the module's nested table for it.
+	__u64 aperture_table;
+	__u64 padding[12];
 	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
 	__u8 in_vmx[256];
 };
@@ -491,7 +503,7 @@ _Static_assert(sizeof(struct skerry_control) == 195720, "layout");
 // request once other enclaves have ended.
 #define SKERRY_IOCTL_CREATE 0xc1b8b907UL
 // On an enclave: describe it.
-#define SKERRY_IOCTL_ENCLAVE_INFO 0xc258b908UL
+#define SKERRY_IOCTL_ENCLAVE_INFO 0xc250b908UL
 // On an enclave: return the descriptor for the proxy of one new process. The argument is unused.
 // The enclave ends when its own descriptor is closed, whatever proxies remain: they are killed.
 #define SKERRY_IOCTL_NEW_PROCESS 0xc008b909UL
@@ -573,10 +585,10 @@ struct skerry_enclave_info {
 	__u64 quarantined_frames;
 	__u64 oom_kills;
 	// A guest's exits, by the `EXIT_` constants.
-	__u64 exits[16];
+	__u64 exits[15];
 	__u8 reason[256];
 };
-_Static_assert(sizeof(struct skerry_enclave_info) == 600, "layout");
+_Static_assert(sizeof(struct skerry_enclave_info) == 592, "layout");
 
 struct skerry_create {
 	__u8 name[128];
@@ -674,6 +686,13 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 // Returns the syndrome, or 0 for an interrupt. After a call, x1 to x4 are the guest's x0 to x3.
 // After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
 #define SKERRY_MONITOR_RUN_VCPU 0xc6005c0cUL
+// Shows the guest of enclave x1 the page at x3, at the address x2, which is above all its memory. x4 has
+// the `SHOW_` flags.
+#define SKERRY_MONITOR_SHOW_GUEST 0xc6005c0dUL
+// Takes away the page that the guest of enclave x1 is shown at x2, or the large page if x3 is 1.
+#define SKERRY_MONITOR_HIDE_GUEST 0xc6005c0eUL
+#define SKERRY_SHOW_LARGE 0x1UL
+#define SKERRY_SHOW_WRITABLE 0x2UL
 // The vCPU goes on where it was.
 #define SKERRY_RESUME_AS_IT_WAS 0x0UL
 // The instruction of the last exit is done. If it reads or calls, its result is the value.
@@ -734,6 +753,11 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_XEMEM_IOCTL_LIST_ATTACHMENTS 0xc018b94aUL
 // With `CAP_SYS_ADMIN`: list a `XememPins` for each container that has pages pinned.
 #define SKERRY_XEMEM_IOCTL_LIST_PINS 0xc018b94bUL
+// With `CAP_SYS_ADMIN`: give a guest its bridge, unless it has it. Fails with `ESRCH` if the process or
+// the guest is unknown, and with `ERANGE` if the CPU's addresses do not reach the aperture.
+#define SKERRY_XEMEM_IOCTL_JOIN 0xc010b94cUL
+// The device's minor number in a guest. On the node it varies.
+#define SKERRY_XEMEM_GUEST_MINOR 0xf0UL
 // In `XememMake.flags`: the segment has memory. Without it the address and the size are ignored.
 #define SKERRY_XEMEM_MEMORY 0x1UL
 // In `XememMake.flags`: the segment takes signals.
@@ -814,9 +838,17 @@ struct skerry_xemem_admit {
 };
 _Static_assert(sizeof(struct skerry_xemem_admit) == 328, "layout");
 
+struct skerry_xemem_join {
+	// A process in the caller's pid namespace. It stands for all of the guest's, which get its group and
+	// charge its cgroup.
+	__u64 pid;
+	__u64 enclave;
+};
+_Static_assert(sizeof(struct skerry_xemem_join) == 16, "layout");
+
 // A process, and its place in the tree of enclaves. Only an operator's listing fills it in.
 struct skerry_xemem_holder {
-	// Its id on the node. In an enclave, that of its proxy.
+	// Its id on the node. In an enclave, that of its proxy, and in a guest that of the `XememJoin`.
 	__u64 pid;
 	// The enclave that runs it, or 0 for the node's Linux.
 	__u64 enclave;
@@ -858,5 +890,104 @@ struct skerry_xemem_pins {
 	__u8 container[128];
 };
 _Static_assert(sizeof(struct skerry_xemem_pins) == 144, "layout");
+
+#define SKERRY_BRIDGE_SLOT 0xfUL
+#define SKERRY_BRIDGE_MAILBOX 0x0UL
+// In `InterruptStatus`: a box has changed.
+#define SKERRY_BRIDGE_MAIL 0x1UL
+// In `InterruptStatus`: the group has a new name, and a lookup has asked to hear of that.
+#define SKERRY_BRIDGE_NEWS 0x2UL
+// The aperture starts at the first multiple of its size above the guest's memory.
+#define SKERRY_APERTURE_SIZE 0x8000000000UL
+// The boxes of one direction. The first half is for prompt calls, which so never wait behind others.
+#define SKERRY_BRIDGE_BOXES 0x10UL
+#define SKERRY_BRIDGE_BODY_SIZE 0x7e8UL
+// The node ends a guest that takes longer over a prompt call, or whose late answers add up to that.
+#define SKERRY_BRIDGE_PROMPT_SECONDS 0xaUL
+// From a lender: stop using the `BridgeRange`.
+#define SKERRY_BRIDGE_WITHDRAW 0x1UL
+// From the node: signal the segment whose key is the body.
+#define SKERRY_BRIDGE_SIGNAL 0x2UL
+#define SKERRY_BRIDGE_LAST_PROMPT 0xfUL
+// From a borrower: fill in a `BridgeFinding`, and return the number of runs. `EBUSY` asks for another try.
+#define SKERRY_BRIDGE_FIND 0x10UL
+// From a guest: it no longer uses the window whose key is the body.
+#define SKERRY_BRIDGE_CLOSE 0x11UL
+// From a guest: make the call of `/dev/xpmem` that a `BridgeRequest` describes.
+#define SKERRY_BRIDGE_IOCTL 0x12UL
+// From a guest: the process whose key is the body gives up all it has.
+#define SKERRY_BRIDGE_LEAVE 0x13UL
+#define SKERRY_BRIDGE_RUNS 0x3eUL
+#define SKERRY_BRIDGE_GROUPS 0x1c8UL
+
+struct skerry_bridge_box {
+	// The caller counts this up after the rest of the call.
+	__u32 asked;
+	// The other end makes this equal after the rest of the answer.
+	__u32 answered;
+	__u16 kind;
+	// While this is not 0, the caller watches `answered` and needs no interrupt.
+	__u16 watching;
+	// The bytes of the body that travel, each way.
+	__u32 size;
+	__u64 result;
+	__u8 body[2024];
+};
+_Static_assert(sizeof(struct skerry_bridge_box) == 2048, "layout");
+
+// It is aligned to its size, and starts as zeros.
+struct skerry_mailbox {
+	struct skerry_bridge_box from_guest[16];
+	struct skerry_bridge_box from_node[16];
+};
+_Static_assert(sizeof(struct skerry_mailbox) == 65536, "layout");
+
+// Addresses of a window, which are the exporter's.
+struct skerry_bridge_range {
+	__u64 window;
+	__u64 start;
+	__u64 end;
+};
+_Static_assert(sizeof(struct skerry_bridge_range) == 24, "layout");
+
+// Adjacent frames at adjacent addresses. They last until they are withdrawn.
+struct skerry_bridge_run {
+	__u64 address;
+	__u64 frames;
+	__u64 size;
+	__u64 writable;
+};
+_Static_assert(sizeof(struct skerry_bridge_run) == 32, "layout");
+
+struct skerry_bridge_finding {
+	// No run reaches out of this.
+	struct skerry_bridge_range range;
+	// The first run holds this, and each other starts where the one before ends.
+	__u64 address;
+	struct skerry_bridge_run runs[62];
+};
+_Static_assert(sizeof(struct skerry_bridge_finding) == 2016, "layout");
+
+// A process exists on the node from its first request on. Some calls differ from their ioctls:
+//
+// - An attachment is lent, and not mapped. Its `address` comes back as the start of the window, and the
+//   result is the kind of access.
+// - A lookup never waits. Any `milliseconds` but 0 ask for `BRIDGE_NEWS`.
+// - A list's `entries` is the index of the first that is wanted. They come back in `more` without their
+//   owners, and the result is their number.
+struct skerry_bridge_request {
+	__u64 process;
+	// The key of a new segment, which is that of its window too, or of a new attachment.
+	__u64 window;
+	__u32 command;
+	// The caller's effective ids.
+	__u32 user;
+	__u32 group;
+	__u32 group_count;
+	__u64 argument[16];
+	// Its other groups.
+	__u32 more[456];
+};
+_Static_assert(sizeof(struct skerry_bridge_request) == 1984, "layout");
 
 #endif

@@ -50,7 +50,8 @@ abi! {
         IOCTL_OPEN_GUEST = ioctl::<u64>(48);
         /// On a guest: describe it.
         IOCTL_GUEST_INFO = ioctl::<GuestInfo>(49);
-        /// On a guest that has not started: return the descriptor of the slot that the argument points at.
+        /// On a guest that has not started: return the descriptor of the slot that the argument points at, which is
+        /// not the bridge's.
         IOCTL_OPEN_DEVICE = ioctl::<u64>(50);
         /// On a guest: start its first vCPU, once.
         IOCTL_START_GUEST = ioctl::<GuestStart>(51);
@@ -85,8 +86,13 @@ abi! {
         EXIT_NESTED_PAGE_FAULT = 8;
         EXIT_HYPERCALL = 9;
         EXIT_OTHER = 10;
-        /// Room for the reasons, in whole cache lines.
-        EXIT_REASONS = 16;
+        /// Room for the reasons, so that a `VcpuLine` is whole cache lines.
+        EXIT_REASONS = 15;
+
+        /// In `VcpuLine.translations`: the core is in the guest.
+        TRANSLATIONS_IN_USE = 1;
+        /// In `VcpuLine.translations`: the module has removed some, which the core must forget before it enters again.
+        TRANSLATIONS_STALE = 2;
     }
 
     #[derive(Clone, Copy, Debug, Default)]
@@ -137,22 +143,29 @@ abi! {
         padding: u64[11],
     }
 
-    /// One vCPU's exits, by reason.
-    struct ExitCounts {
-        counts: AtomicU64[EXIT_REASONS],
+    /// What the module and the VMM share about one vCPU.
+    struct VcpuLine {
+        /// By reason.
+        exits: AtomicU64[EXIT_REASONS],
+        /// For x86-64, where no core can empty the TLB of another.
+        translations: AtomicU64,
     }
 
     /// The part of `Control` that concerns a guest.
     struct GuestControl {
         devices: DeviceLine[MAX_GUEST_DEVICES],
-        exits: ExitCounts[MAX_GUEST_CORES],
+        vcpus: VcpuLine[MAX_GUEST_CORES],
         /// The bytes of the first block that the co-kernel keeps, or 0 if the enclave hosts no guest.
         kept: u64,
-        /// One bit for each slot that has a back end. It does not change once the guest has started.
+        /// One bit for each slot that has a back end. Only the bridge can come once the guest has started.
         present: AtomicU32,
         /// One bit for each slot whose interrupt the VMM has yet to pass on.
         raised: AtomicU32,
-        padding: u64[14],
+        /// The guest's address of the aperture, which `bridge.rs` describes.
+        aperture: u64,
+        /// On x86-64, the module's nested table for it.
+        aperture_table: u64,
+        padding: u64[12],
         /// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
         in_vmx: AtomicU8[MAX_GUEST_CORES + 1],
     }

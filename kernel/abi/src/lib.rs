@@ -10,6 +10,7 @@
 pub mod schema;
 
 pub mod boot;
+pub mod bridge;
 pub mod device;
 pub mod guest;
 pub mod message;

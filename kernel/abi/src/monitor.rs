@@ -50,6 +50,14 @@ abi! {
         /// Returns the syndrome, or 0 for an interrupt. After a call, x1 to x4 are the guest's x0 to x3.
         /// After an abort, x1 is the guest's address. After a write to that or to a system register, x2 is the value.
         MONITOR_RUN_VCPU = 0xc600_5c0c;
+        /// Shows the guest of enclave x1 the page at x3, at the address x2, which is above all its memory. x4 has
+        /// the `SHOW_` flags.
+        MONITOR_SHOW_GUEST = 0xc600_5c0d;
+        /// Takes away the page that the guest of enclave x1 is shown at x2, or the large page if x3 is 1.
+        MONITOR_HIDE_GUEST = 0xc600_5c0e;
+
+        SHOW_LARGE = 1;
+        SHOW_WRITABLE = 2;
 
         /// The vCPU goes on where it was.
         RESUME_AS_IT_WAS = 0;

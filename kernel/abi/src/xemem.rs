@@ -55,6 +55,11 @@ abi! {
         XEMEM_IOCTL_LIST_ATTACHMENTS = ioctl::<List>(74);
         /// With `CAP_SYS_ADMIN`: list a `XememPins` for each container that has pages pinned.
         XEMEM_IOCTL_LIST_PINS = ioctl::<List>(75);
+        /// With `CAP_SYS_ADMIN`: give a guest its bridge, unless it has it. Fails with `ESRCH` if the process or
+        /// the guest is unknown, and with `ERANGE` if the CPU's addresses do not reach the aperture.
+        XEMEM_IOCTL_JOIN = ioctl::<XememJoin>(76);
+        /// The device's minor number in a guest. On the node it varies.
+        XEMEM_GUEST_MINOR = 240;
 
         /// In `XememMake.flags`: the segment has memory. Without it the address and the size are ignored.
         XEMEM_MEMORY = 1;
@@ -131,9 +136,16 @@ abi! {
         group: u8[XEMEM_GROUP_SIZE],
     }
 
+    struct XememJoin {
+        /// A process in the caller's pid namespace. It stands for all of the guest's, which get its group and
+        /// charge its cgroup.
+        pid: u64,
+        enclave: u64,
+    }
+
     /// A process, and its place in the tree of enclaves. Only an operator's listing fills it in.
     struct XememHolder {
-        /// Its id on the node. In an enclave, that of its proxy.
+        /// Its id on the node. In an enclave, that of its proxy, and in a guest that of the `XememJoin`.
         pid: u64,
         /// The enclave that runs it, or 0 for the node's Linux.
         enclave: u64,

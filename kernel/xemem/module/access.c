@@ -55,7 +55,7 @@ int xemem_get(struct xemem_process *process, struct skerry_xpmem_get *get)
 	access->writable = get->flags == SKERRY_XPMEM_READ_WRITE;
 	INIT_LIST_HEAD(&access->attachments);
 
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	access->segment = xemem_segment_find(process, get->segment);
 	if (!access->segment)
 		return -ENOENT;
@@ -74,13 +74,9 @@ int xemem_get(struct xemem_process *process, struct skerry_xpmem_get *get)
 	return 0;
 }
 
-/* Parts it from its segment, whose memory its attachments lose. */
+/* Parts it from its segment. */
 void xemem_access_cut(struct xemem_access *access)
 {
-	struct xemem_attachment *attachment;
-
-	list_for_each_entry(attachment, &access->attachments, of_access)
-		skerry_window_close(&attachment->window);
 	list_del_init(&access->of_segment);
 	access->segment = NULL;
 }
@@ -88,8 +84,7 @@ void xemem_access_cut(struct xemem_access *access)
 void xemem_access_end(struct xemem_access *access)
 {
 	xemem_access_cut(access);
-	while (!list_empty(&access->attachments))
-		list_del_init(access->attachments.next);
+	xemem_close_later(&access->attachments);
 	hash_del(&access->by_id);
 	list_del(&access->of_holder);
 	access->holder->access_count--;
@@ -99,19 +94,17 @@ void xemem_access_end(struct xemem_access *access)
 /* Takes one attachment away, with a reference to its file. After the last it ends the access. */
 static struct skerry_window *take_attachment(struct xemem_process *process, s64 id)
 {
-	struct xemem_attachment *attachment;
 	struct xemem_access *access;
+	struct xemem_tie *tie;
 
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	access = find(process, id);
 	if (IS_ERR(access))
 		return ERR_CAST(access);
-	while ((attachment = list_first_entry_or_null(&access->attachments, typeof(*attachment),
-						      of_access))) {
-		skerry_window_close(&attachment->window);
-		list_del_init(&attachment->of_access);
-		if (get_file_active(&attachment->window.file))
-			return &attachment->window;
+	while ((tie = list_first_entry_or_null(&access->attachments, typeof(*tie), link))) {
+		list_del_init(&tie->link);
+		if (get_file_active(&tie->window->file))
+			return tie->window;
 	}
 	xemem_access_end(access);
 	return NULL;
@@ -122,6 +115,7 @@ int xemem_release(struct xemem_process *process, s64 id)
 	struct skerry_window *window;
 
 	while (!IS_ERR_OR_NULL(window = take_attachment(process, id))) {
+		skerry_window_close(window);
 		/* It shows nothing any more, so if this fails it only takes up addresses. */
 		skerry_window_unmap(window);
 		fput(window->file);
@@ -133,12 +127,14 @@ static void free_attachment(struct skerry_window *window)
 {
 	struct xemem_attachment *attachment = container_of(window, typeof(*attachment), window);
 
-	scoped_guard(mutex, &xemem_mutex)
-		list_del(&attachment->of_access);
+	scoped_guard(xemem) {
+		list_del(&attachment->to_access.link);
+		list_del(&attachment->to_segment.link);
+	}
 	kfree(attachment);
 }
 
-/* Fills in @window, and returns the exporter's address space. That and the account get a reference. */
+/* Fills in @window, and returns the exporter's address space, or NULL for a guest's. unframe() must follow. */
 static struct mm_struct *frame(struct xemem_process *process, const struct skerry_xpmem_attach *attach,
 			       struct skerry_window *window)
 {
@@ -148,27 +144,43 @@ static struct mm_struct *frame(struct xemem_process *process, const struct skerr
 
 	if (!size || !PAGE_ALIGNED(attach->offset | attach->address))
 		return ERR_PTR(-EINVAL);
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	access = find_usable(process, attach->access);
 	if (IS_ERR(access))
 		return ERR_CAST(access);
 	segment = access->segment;
 	if (attach->offset > segment->size || size > segment->size - attach->offset)
 		return ERR_PTR(-EINVAL);
-	if (!mmget_not_zero(segment->owner->notifier.mm))
-		return ERR_PTR(-ENOENT);
 	*window = (struct skerry_window) {
 		.start = segment->start + attach->offset,
 		.size = size,
-		/* A proxy's own memory is not the program's. */
-		.horizon = segment->owner->enclave ? SKERRY_USER_END : TASK_SIZE_MAX,
+		.horizon = U64_MAX,
 		.writable = access->writable,
-		.account = segment->owner->container->account,
+		.remote = segment->remote,
 		.owner = THIS_MODULE,
 		.release = free_attachment,
 	};
+	if (window->remote) {
+		kref_get(&window->remote->references);
+		return NULL;
+	}
+	if (!mmget_not_zero(segment->owner->notifier.mm))
+		return ERR_PTR(-ENOENT);
+	/* A proxy's own memory is not the program's. */
+	window->horizon = segment->owner->enclave ? SKERRY_USER_END : TASK_SIZE_MAX;
+	window->account = segment->owner->container->account;
 	kref_get(&window->account->references);
 	return segment->owner->notifier.mm;
+}
+
+static void unframe(struct skerry_window *window, struct mm_struct *exporter)
+{
+	if (!exporter) {
+		skerry_remote_put(window->remote);
+		return;
+	}
+	skerry_account_put(window->account);
+	mmput(exporter);
 }
 
 /* The segment may have been removed since the first look. */
@@ -176,57 +188,107 @@ static int enrol(struct xemem_process *process, s64 id, struct xemem_attachment 
 {
 	struct xemem_access *access;
 
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	access = find_usable(process, id);
-	if (!IS_ERR(access))
-		list_add_tail(&attachment->of_access, &access->attachments);
-	return PTR_ERR_OR_ZERO(access);
+	if (IS_ERR(access))
+		return PTR_ERR(access);
+	list_add_tail(&attachment->to_access.link, &access->attachments);
+	list_add_tail(&attachment->to_segment.link, &access->segment->attachments);
+	return 0;
+}
+
+/* Returns a window that nobody sees yet, with the only reference to its file. */
+struct skerry_window *xemem_attachment_open(struct xemem_process *process,
+					    const struct skerry_xpmem_attach *attach)
+{
+	struct xemem_attachment *attachment __free(kfree) = kmalloc(sizeof(*attachment), GFP_KERNEL_ACCOUNT);
+	struct skerry_window *window;
+	struct mm_struct *exporter;
+	int status;
+
+	if (!attachment)
+		return ERR_PTR(-ENOMEM);
+	window = &attachment->window;
+	attachment->to_access = (struct xemem_tie) { LIST_HEAD_INIT(attachment->to_access.link), window };
+	attachment->to_segment = (struct xemem_tie) { LIST_HEAD_INIT(attachment->to_segment.link), window };
+	exporter = frame(process, attach, window);
+	if (IS_ERR(exporter))
+		return ERR_CAST(exporter);
+	status = skerry_window_open(window, exporter);
+	unframe(window, exporter);
+	if (status)
+		return ERR_PTR(status);
+
+	/* The window's file owns the attachment from here on. */
+	status = enrol(process, attach->access, no_free_ptr(attachment));
+	if (!status)
+		return window;
+	fput(window->file);
+	return ERR_PTR(status);
+}
+
+static int check_attachment(struct xemem_process *process, const struct skerry_xpmem_attach *attach)
+{
+	struct skerry_window window;
+	struct mm_struct *exporter = frame(process, attach, &window);
+
+	if (IS_ERR(exporter))
+		return PTR_ERR(exporter);
+	unframe(&window, exporter);
+	return xemem_access_kind(&window);
 }
 
 int xemem_attach(struct xemem_process *process, struct skerry_xpmem_attach *attach, bool within)
 {
-	struct xemem_attachment *attachment __free(kfree) = kmalloc(sizeof(*attachment), GFP_KERNEL_ACCOUNT);
 	u64 slack = within && attach->flags == 1 ? SKERRY_XEMEM_SLACK : 0;
-	bool only_checks = within && !attach->address;
 	struct skerry_window *window;
-	struct mm_struct *exporter;
-	long result;
+	long address;
 	int kind;
 
-	if (!attachment)
-		return -ENOMEM;
-	window = &attachment->window;
-	INIT_LIST_HEAD(&attachment->of_access);
-	exporter = frame(process, attach, window);
-	if (IS_ERR(exporter))
-		return PTR_ERR(exporter);
-	kind = window->writable ? SKERRY_XPMEM_READ_WRITE : SKERRY_XPMEM_READ_ONLY;
-	result = only_checks ? kind : skerry_window_open(window, exporter);
-	skerry_account_put(window->account);
-	mmput(exporter);
-	if (result)
-		return result;
-
-	/* The window's file owns the attachment from here on. */
-	result = enrol(process, attach->access, no_free_ptr(attachment)) ?:
-		 skerry_window_map(window, attach->address, slack);
+	if (within && !attach->address)
+		return check_attachment(process, attach);
+	window = xemem_attachment_open(process, attach);
+	if (IS_ERR(window))
+		return PTR_ERR(window);
+	kind = xemem_access_kind(window);
+	address = skerry_window_map(window, attach->address, slack);
 	fput(window->file);
-	if (IS_ERR_VALUE(result))
-		return result;
-	attach->address = result;
+	if (IS_ERR_VALUE(address))
+		return address;
+	attach->address = address;
 	return within ? kind : 0;
+}
+
+/* Returns NULL once the signal is given, or else the remote of a guest's segment, with a reference. */
+static struct skerry_remote *signal_here(struct xemem_process *process, s64 id)
+{
+	struct xemem_segment *segment;
+	struct xemem_access *access;
+
+	guard(xemem)();
+	access = find_usable(process, id);
+	if (IS_ERR(access))
+		return ERR_CAST(access);
+	segment = access->segment;
+	if (!(segment->flags & SKERRY_XEMEM_SIGNAL))
+		return ERR_PTR(-EINVAL);
+	if (segment->remote)
+		kref_get(&segment->remote->references);
+	else
+		eventfd_signal(segment->events);
+	return segment->remote;
 }
 
 int xemem_signal(struct xemem_process *process, s64 id)
 {
-	struct xemem_access *access;
+	struct skerry_remote *remote = signal_here(process, id);
+	long result;
+	u64 key;
 
-	guard(mutex)(&xemem_mutex);
-	access = find_usable(process, id);
-	if (IS_ERR(access))
-		return PTR_ERR(access);
-	if (!access->segment->events)
-		return -EINVAL;
-	eventfd_signal(access->segment->events);
-	return 0;
+	if (IS_ERR_OR_NULL(remote))
+		return PTR_ERR_OR_ZERO(remote);
+	key = remote->key;
+	result = skerry_bridge_call(remote->bridge, SKERRY_BRIDGE_SIGNAL, &key, sizeof(key));
+	skerry_remote_put(remote);
+	return result ? -ENOENT : 0;
 }

@@ -27,7 +27,7 @@ static struct xemem_group *join(const char *name)
 		return NULL;
 	group->containers = 1;
 	INIT_LIST_HEAD(&group->segments);
-	init_waitqueue_head(&group->named);
+	init_waitqueue_head(&group->news.wait);
 	strscpy(group->name, name);
 	list_add_tail(&group->link, &xemem_groups);
 	return group;
@@ -129,7 +129,7 @@ int xemem_admit(struct skerry_xemem_admit *admit)
 	if (cgroup < 0)
 		return cgroup;
 
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	dismiss_ended();
 	earlier = find(cgroup, true);
 	container = add(cgroup, admit->container, admit->group);
@@ -141,8 +141,8 @@ int xemem_admit(struct skerry_xemem_admit *admit)
 	return 0;
 }
 
-/* The caller's container, with one more user. The caller holds xemem_mutex. */
-struct xemem_container *xemem_container_enter(void)
+/* The container of @task, with one more user. The caller holds the module's lock. */
+struct xemem_container *xemem_container_enter(struct task_struct *task)
 {
 	struct xemem_container *container = NULL;
 	struct cgroup *cgroup;
@@ -150,7 +150,7 @@ struct xemem_container *xemem_container_enter(void)
 	u64 own;
 
 	scoped_guard(rcu) {
-		cgroup = task_dfl_cgroup(current);
+		cgroup = task_dfl_cgroup(task);
 		own = cgroup_id(cgroup);
 		for (; cgroup && !container; cgroup = cgroup_parent(cgroup))
 			container = find(cgroup_id(cgroup), true);

@@ -9,6 +9,8 @@
 struct listing {
 	void *entries;
 	size_t entry_size;
+	/* The entries before this are only counted. */
+	u32 first;
 	u32 capacity;
 	u32 count;
 };
@@ -16,7 +18,7 @@ struct listing {
 /* Counts one more entry, and returns its zeroed place if there is room. */
 static void *next_entry(struct listing *listing)
 {
-	u32 index = listing->count++;
+	u32 index = listing->count++ - listing->first;
 
 	return index < listing->capacity ? listing->entries + index * listing->entry_size : NULL;
 }
@@ -51,7 +53,7 @@ static void add_attachments(struct listing *listing, const struct xemem_access *
 	struct skerry_xemem_attachment *entry;
 	struct xemem_attachment *attachment;
 
-	list_for_each_entry(attachment, &access->attachments, of_access) {
+	list_for_each_entry(attachment, &access->attachments, to_access.link) {
 		entry = next_entry(listing);
 		if (!entry)
 			continue;
@@ -96,7 +98,7 @@ static void gather(struct listing *listing, struct xemem_process *process, unsig
 	struct xemem_group *group;
 
 	listing->count = 0;
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	if (command == SKERRY_XEMEM_IOCTL_LIST)
 		add_group(listing, process->container->group, command);
 	else if (command == SKERRY_XEMEM_IOCTL_LIST_PINS)
@@ -105,6 +107,21 @@ static void gather(struct listing *listing, struct xemem_process *process, unsig
 	else
 		list_for_each_entry(group, &xemem_groups, link)
 			add_group(listing, group, command);
+}
+
+/* For a guest, as BridgeRequest says. */
+int xemem_list_part(struct xemem_process *process, struct skerry_list *list, void *entries, size_t size)
+{
+	struct listing listing = {
+		.entries = memset(entries, 0, size),
+		.entry_size = OWNERLESS_SIZE,
+		.first = min_t(u64, list->entries, S32_MAX),
+		.capacity = min_t(u32, list->capacity, size / OWNERLESS_SIZE),
+	};
+
+	gather(&listing, process, SKERRY_XEMEM_IOCTL_LIST);
+	list->count = listing.count;
+	return min(listing.capacity, listing.count - min(listing.count, listing.first));
 }
 
 static size_t entry_size(unsigned int command)

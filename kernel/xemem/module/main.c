@@ -7,21 +7,9 @@
 
 #include "xemem.h"
 
-DEFINE_MUTEX(xemem_mutex);
-
 unsigned int xemem_pinned_mib;
 module_param_named(pinned_mib, xemem_pinned_mib, uint, 0644);
 MODULE_PARM_DESC(pinned_mib, "The most MiB of one container's pages that attachments pin (default: half of Linux's memory)");
-
-union argument {
-	s64 id;
-	struct skerry_xemem_make make;
-	struct skerry_xpmem_get get;
-	struct skerry_xpmem_attach attach;
-	struct skerry_xemem_lookup lookup;
-	struct skerry_xemem_admit admit;
-	struct skerry_list list;
-};
 
 /* The size of a call's argument, or 0 if there is no such call. Stock numbers do not tell it. */
 static size_t argument_size(unsigned int command, bool *answers)
@@ -41,6 +29,7 @@ static size_t argument_size(unsigned int command, bool *answers)
 		return sizeof(u64);
 	case SKERRY_XEMEM_IOCTL_SIGNAL:
 	case SKERRY_XEMEM_IOCTL_ADMIT:
+	case SKERRY_XEMEM_IOCTL_JOIN:
 		*answers = false;
 		fallthrough;
 	case SKERRY_XEMEM_IOCTL_MAKE:
@@ -56,14 +45,19 @@ static size_t argument_size(unsigned int command, bool *answers)
 	}
 }
 
-static int serve(struct xemem_process *process, unsigned int command, union argument *argument)
+static int serve(struct xemem_process *process, unsigned int command, union xemem_argument *argument)
 {
-	switch (command) {
-	case SKERRY_XPMEM_IOCTL_MAKE:
+	if (command == SKERRY_XPMEM_IOCTL_MAKE) {
 		argument->make.flags = SKERRY_XEMEM_MEMORY;
-		fallthrough;
+		command = SKERRY_XEMEM_IOCTL_MAKE;
+	}
+	if (command == SKERRY_XPMEM_IOCTL_DETACH)
+		return skerry_window_unmap_at(argument->id);
+	if (xemem_node)
+		return xemem_forward(process, command, argument);
+	switch (command) {
 	case SKERRY_XEMEM_IOCTL_MAKE:
-		return xemem_make(process, &argument->make);
+		return xemem_make(process, &argument->make, 0);
 	case SKERRY_XPMEM_IOCTL_REMOVE:
 		return xemem_remove(process, argument->id);
 	case SKERRY_XPMEM_IOCTL_GET:
@@ -73,14 +67,14 @@ static int serve(struct xemem_process *process, unsigned int command, union argu
 	case SKERRY_XPMEM_IOCTL_ATTACH:
 	case SKERRY_XEMEM_IOCTL_ATTACH_WITHIN:
 		return xemem_attach(process, &argument->attach, command != SKERRY_XPMEM_IOCTL_ATTACH);
-	case SKERRY_XPMEM_IOCTL_DETACH:
-		return skerry_window_unmap_at(argument->id);
 	case SKERRY_XEMEM_IOCTL_LOOKUP:
 		return xemem_lookup(process, &argument->lookup);
 	case SKERRY_XEMEM_IOCTL_SIGNAL:
 		return xemem_signal(process, argument->id);
 	case SKERRY_XEMEM_IOCTL_ADMIT:
 		return xemem_admit(&argument->admit);
+	case SKERRY_XEMEM_IOCTL_JOIN:
+		return xemem_join(&argument->join);
 	default:
 		return xemem_list(process, command, &argument->list);
 	}
@@ -90,7 +84,7 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 {
 	struct xemem_process *process = file->private_data;
 	void __user *user = (void __user *)value;
-	union argument argument;
+	union xemem_argument argument;
 	bool answers;
 	size_t size = argument_size(command, &answers);
 	int result;
@@ -139,8 +133,19 @@ static struct miscdevice device = {
 
 static int __init xemem_init(void)
 {
+	int status;
+
 	xemem_pinned_mib = xemem_pinned_mib ?: PFN_PHYS(totalram_pages() / 2) >> 20;
-	return misc_register(&device);
+	if (skerry_in_guest())
+		device.minor = SKERRY_XEMEM_GUEST_MINOR;
+	status = misc_register(&device);
+	if (status || !skerry_in_guest())
+		return status;
+	/* This cannot be undone. The agent gives no container the device before the module has loaded. */
+	status = xemem_forward_init();
+	if (status)
+		misc_deregister(&device);
+	return status;
 }
 
 static void __exit xemem_exit(void)

@@ -17,6 +17,10 @@ static struct xemem_process *process_of(struct mmu_notifier *notifier)
 
 static void give_up_everything(struct xemem_process *process)
 {
+	if (xemem_node) {
+		xemem_forward_leave(process);
+		return;
+	}
 	while (!list_empty(&process->segments))
 		xemem_segment_end(list_first_entry(&process->segments, struct xemem_segment, of_owner));
 	while (!list_empty(&process->accesses))
@@ -25,19 +29,27 @@ static void give_up_everything(struct xemem_process *process)
 
 static void address_space_gone(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	give_up_everything(process_of(notifier));
+}
+
+struct xemem_process *xemem_process_new(void)
+{
+	struct xemem_process *process = kzalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
+
+	if (process) {
+		INIT_LIST_HEAD(&process->segments);
+		INIT_LIST_HEAD(&process->accesses);
+		INIT_LIST_HEAD(&process->imports);
+	}
+	return process;
 }
 
 static struct mmu_notifier *new_process(struct mm_struct *mm)
 {
-	struct xemem_process *process = kzalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
+	struct xemem_process *process = xemem_process_new();
 
-	if (!process)
-		return ERR_PTR(-ENOMEM);
-	INIT_LIST_HEAD(&process->segments);
-	INIT_LIST_HEAD(&process->accesses);
-	return &process->notifier;
+	return process ? &process->notifier : ERR_PTR(-ENOMEM);
 }
 
 static void free_process(struct mmu_notifier *notifier)
@@ -69,11 +81,12 @@ struct xemem_process *xemem_process_open(void)
 	if (IS_ERR(notifier))
 		return ERR_CAST(notifier);
 	process = process_of(notifier);
-	scoped_guard(mutex, &xemem_mutex) {
+	scoped_guard(xemem) {
 		if (!process->opens) {
-			process->container = xemem_container_enter();
+			process->container = xemem_container_enter(current);
 			process->pid = task_tgid_nr(current);
 			process->enclave = enclave;
+			process->key = xemem_new_key();
 		}
 		if (process->container) {
 			process->opens++;
@@ -84,14 +97,20 @@ struct xemem_process *xemem_process_open(void)
 	return ERR_PTR(-ENOMEM);
 }
 
+/* Takes away one open, and returns whether that was the last. The caller holds the module's lock. */
+bool xemem_process_drop(struct xemem_process *process)
+{
+	if (--process->opens)
+		return false;
+	give_up_everything(process);
+	xemem_container_leave(process->container);
+	process->container = NULL;
+	return true;
+}
+
 void xemem_process_close(struct xemem_process *process)
 {
-	scoped_guard(mutex, &xemem_mutex) {
-		if (--process->opens)
-			break;
-		give_up_everything(process);
-		xemem_container_leave(process->container);
-		process->container = NULL;
-	}
+	scoped_guard(xemem)
+		xemem_process_drop(process);
 	mmu_notifier_put(&process->notifier);
 }

@@ -52,8 +52,10 @@ static struct xemem_segment *find_named(const struct xemem_process *asker, const
 	return NULL;
 }
 
-static void free_segment(struct xemem_segment *segment)
+void xemem_segment_free(struct xemem_segment *segment)
 {
+	if (segment->remote)
+		skerry_remote_put(segment->remote);
 	if (segment->events)
 		eventfd_ctx_put(segment->events);
 	kfree(segment);
@@ -63,15 +65,17 @@ void xemem_segment_end(struct xemem_segment *segment)
 {
 	while (!list_empty(&segment->accesses))
 		xemem_access_cut(list_first_entry(&segment->accesses, struct xemem_access, of_segment));
+	xemem_close_later(&segment->attachments);
 	hash_del(&segment->by_id);
 	hash_del(&segment->by_name);
 	list_del(&segment->of_group);
 	list_del(&segment->of_owner);
 	segment->owner->segment_count--;
-	free_segment(segment);
+	xemem_segment_free(segment);
 }
 
-static int describe(struct xemem_segment *segment, const struct skerry_xemem_make *make)
+static int describe(struct xemem_segment *segment, const struct xemem_process *owner,
+		    const struct skerry_xemem_make *make)
 {
 	const struct skerry_xpmem_make *stock = &make->stock;
 
@@ -92,7 +96,7 @@ static int describe(struct xemem_segment *segment, const struct skerry_xemem_mak
 		if (!segment->id || segment->id > SKERRY_XEMEM_LAST_WELL_KNOWN)
 			return -EINVAL;
 	}
-	if (make->flags & SKERRY_XEMEM_SIGNAL) {
+	if (make->flags & SKERRY_XEMEM_SIGNAL && !owner->bridge) {
 		struct eventfd_ctx *events = eventfd_ctx_fdget(make->events);
 
 		if (IS_ERR(events))
@@ -103,15 +107,31 @@ static int describe(struct xemem_segment *segment, const struct skerry_xemem_mak
 	segment->mode = stock->mode;
 	current_euid_egid(&segment->user, &segment->group);
 	INIT_LIST_HEAD(&segment->accesses);
+	INIT_LIST_HEAD(&segment->attachments);
 	strscpy(segment->name, make->name);
 	return 0;
+}
+
+/* Nobody can find it yet. */
+struct xemem_segment *xemem_segment_new(const struct xemem_process *owner, const struct skerry_xemem_make *make)
+{
+	struct xemem_segment *segment __free(kfree) = kzalloc(sizeof(*segment), GFP_KERNEL_ACCOUNT);
+	int status = segment ? describe(segment, owner, make) : -ENOMEM;
+
+	return status ? ERR_PTR(status) : no_free_ptr(segment);
+}
+
+void xemem_tell_news(struct xemem_news *news)
+{
+	atomic64_inc(&news->count);
+	wake_up_all(&news->wait);
 }
 
 static int announce(struct xemem_process *owner, struct xemem_segment *segment, u64 *id)
 {
 	struct xemem_group *group = owner->container->group;
 
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	if (owner->segment_count == MAX_SEGMENTS)
 		return -ENOSPC;
 	if ((segment->id && xemem_segment_find(owner, segment->id)) || find_named(owner, segment->name))
@@ -126,22 +146,25 @@ static int announce(struct xemem_process *owner, struct xemem_segment *segment, 
 	list_add_tail(&segment->of_owner, &owner->segments);
 	if (segment->name[0]) {
 		hash_add(by_name, &segment->by_name, name_key(owner, segment->name));
-		WRITE_ONCE(group->namings, group->namings + 1);
-		wake_up_all(&group->named);
+		xemem_tell_news(&group->news);
 	}
 	return 0;
 }
 
-int xemem_make(struct xemem_process *process, struct skerry_xemem_make *make)
+/* @key is for a stand-in, whose guest has lent the memory under it. */
+int xemem_make(struct xemem_process *process, struct skerry_xemem_make *make, u64 key)
 {
-	struct xemem_segment *segment = kzalloc(sizeof(*segment), GFP_KERNEL_ACCOUNT);
+	struct xemem_segment *segment = xemem_segment_new(process, make);
+	struct skerry_remote *remote;
 	int status;
 
-	if (!segment)
-		return -ENOMEM;
-	status = describe(segment, make) ?: announce(process, segment, &make->stock.segment);
+	if (IS_ERR(segment))
+		return PTR_ERR(segment);
+	remote = process->bridge ? skerry_remote_new(process->bridge, key) : NULL;
+	segment->remote = IS_ERR(remote) ? NULL : remote;
+	status = PTR_ERR_OR_ZERO(remote) ?: announce(process, segment, &make->stock.segment);
 	if (status)
-		free_segment(segment);
+		xemem_segment_free(segment);
 	return status;
 }
 
@@ -151,7 +174,7 @@ int xemem_remove(struct xemem_process *process, s64 id)
 
 	if (id <= 0)
 		return -EINVAL;
-	guard(mutex)(&xemem_mutex);
+	guard(xemem)();
 	segment = xemem_segment_find(process, id);
 	if (!segment)
 		return -ENOENT;
@@ -161,13 +184,14 @@ int xemem_remove(struct xemem_process *process, s64 id)
 	return 0;
 }
 
-int xemem_lookup(struct xemem_process *process, struct skerry_xemem_lookup *lookup)
+/* Looks again after each new name, for as long as @lookup allows. */
+int xemem_await_name(struct xemem_news *news, int (*look)(struct xemem_process *, struct skerry_xemem_lookup *),
+		     struct xemem_process *process, struct skerry_xemem_lookup *lookup)
 {
 	long left = lookup->milliseconds > INT_MAX ? MAX_SCHEDULE_TIMEOUT :
 						     msecs_to_jiffies(lookup->milliseconds);
-	struct xemem_group *group = process->container->group;
-	struct xemem_segment *segment;
-	u64 namings;
+	s64 count;
+	int status;
 
 	if (!xemem_is_text(lookup->name, sizeof(lookup->name)))
 		return -ENAMETOOLONG;
@@ -176,18 +200,30 @@ int xemem_lookup(struct xemem_process *process, struct skerry_xemem_lookup *look
 	/* The first tick may come at once. */
 	left += left && left != MAX_SCHEDULE_TIMEOUT;
 	for (;;) {
-		scoped_guard(mutex, &xemem_mutex) {
-			namings = group->namings;
-			segment = find_named(process, lookup->name);
-			if (!segment)
-				break;
-			lookup->segment = segment->id;
-			lookup->size = segment->size;
-			return 0;
-		}
+		count = atomic64_read(&news->count);
+		status = look(process, lookup);
+		if (status != -ENOENT)
+			return status;
 		if (left <= 0)
 			return left ? -EINTR : -ENOENT;
-		left = wait_event_interruptible_timeout(group->named, READ_ONCE(group->namings) != namings,
-							left);
+		left = wait_event_interruptible_timeout(news->wait, atomic64_read(&news->count) != count, left);
 	}
+}
+
+static int look(struct xemem_process *process, struct skerry_xemem_lookup *lookup)
+{
+	struct xemem_segment *segment;
+
+	guard(xemem)();
+	segment = find_named(process, lookup->name);
+	if (!segment)
+		return -ENOENT;
+	lookup->segment = segment->id;
+	lookup->size = segment->size;
+	return 0;
+}
+
+int xemem_lookup(struct xemem_process *process, struct skerry_xemem_lookup *lookup)
+{
+	return xemem_await_name(&process->container->group->news, look, process, lookup);
 }

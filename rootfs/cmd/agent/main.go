@@ -60,5 +60,5 @@ func serveShim() error {
 	if err != nil {
 		return err
 	}
-	return service.Serve(context.Background(), listener, service.Config{Runc: "/usr/bin/runc", StateDir: "/run/agent"})
+	return service.Serve(context.Background(), listener, service.Config{Runc: "/usr/bin/runc", StateDir: "/run/agent", ModuleDir: "/usr/lib/skerry"})
 }

@@ -79,13 +79,44 @@ func (f form) expectPictureAfter(step int) {
 	}
 }
 
-func TestBothFormsDrawPicturesAndNoReaderStallsASolver(t *testing.T) {
-	// By this step the waves have passed the slits.
-	const developed = 200
+// By this step the waves have passed the slits.
+const developed = 200
+
+func nodeWithImages(t *testing.T) *h.Node {
 	n := h.Up(t)
 	for _, image := range []string{"solver", "analytics"} {
 		n.Dev("load", h.Built("tests/images/in-situ-"+image+".tar")).Output()
 	}
+	return n
+}
+
+func TestPalaciosAnalyticsDrawPicturesAndStallNoSolver(t *testing.T) {
+	n := nodeWithImages(t)
+	n.Kubectl("apply", "-f", h.Checkout("examples/in-situ/pair.yaml"), "--selector", "app=in-situ-solver")
+	n.Kubectl("apply", "-f", h.Checkout("examples/in-situ/palacios")+"/")
+	f := form{t, n, n.Adopt("in-situ-solver"), n.Adopt("in-situ-guest")}
+	f.expectPictureAfter(developed)
+
+	owner, holder := 0, 0
+	for _, segment := range peer.List(t, n).Segments {
+		for _, attachment := range segment.Attachments {
+			owner, holder = segment.Owner.Enclave, attachment.Holder.Enclave
+		}
+	}
+	classes := map[int]string{}
+	for _, enclave := range n.Status().Enclaves {
+		classes[enclave.ID] = enclave.Class
+	}
+	h.Equal(t, "the classes of the solver and its reader", [2]string{classes[owner], classes[holder]}, [2]string{"kitten", "palacios"})
+
+	n.Kubectl("delete", "pod", f.analytics.Name)
+	f.expectProgress()
+	h.Equal(t, "restarts of the solver", f.solver.Container("solver").RestartCount, 0)
+	h.Equal(t, "the kernel's complaints", peer.KernelComplaints(n), nil)
+}
+
+func TestBothFormsDrawPicturesAndNoReaderStallsASolver(t *testing.T) {
+	n := nodeWithImages(t)
 	n.Kubectl("apply", "-f", h.Checkout("examples/in-situ")+"/")
 	sidecar := n.Adopt("in-situ-sidecar")
 	forms := []form{{t, n, sidecar, sidecar}, {t, n, n.Adopt("in-situ-solver"), n.Adopt("in-situ-analytics")}}

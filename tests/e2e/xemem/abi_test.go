@@ -59,7 +59,7 @@ func withEachBuild(t *testing.T, test func(s stage, exporter, importer *peer.Pee
 	t.Helper()
 	for _, b := range builds() {
 		t.Run(b.name, func(t *testing.T) {
-			each(t, directions, func(s stage, d direction) { test(s, s.spawnBuild(d.from, b), s.spawnBuild(d.to, b)) })
+			each(t, tried, func(s stage, d direction) { test(s, s.spawnBuild(d.from, b), s.spawnBuild(d.to, b)) })
 		})
 	}
 }

@@ -32,7 +32,7 @@ func TestModeBitsApplyWithinAGroup(t *testing.T) {
 }
 
 func TestAnotherGroupIsRefusedEvenWithTheRightID(t *testing.T) {
-	each(t, []h.Runtime{h.Runc, h.Kitten}, func(s stage, runtime h.Runtime) {
+	each(t, runtimes(), func(s stage, runtime h.Runtime) {
 		const wellKnown, name = 7, "secret"
 		stranger := s.visitor("stranger", runtime, "--user 1000:1000 "+peer.InGroup("others")).Root(s.t)
 		for _, where := range []place{linuxA, enclaveA} {

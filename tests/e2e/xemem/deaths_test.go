@@ -15,7 +15,7 @@ const restOfPool = "--memory 1280m "
 
 // expectNoNextTenant ends an exporter's enclave, and lets another fill the same memory.
 func expectNoNextTenant(s stage, flags string, end func(*peer.Host)) {
-	doomed := s.visitor("doomed", h.Kitten, restOfPool+flags+" "+peer.InGroup(group))
+	doomed := s.visitor("doomed", h.Class(), restOfPool+flags+" "+peer.InGroup(group))
 	exported := doomed.Root(s.t).Export(2*large + page)
 	shares := map[*peer.Peer]peer.Share{}
 	for _, where := range []place{linuxB, enclaveA} {
@@ -35,8 +35,9 @@ func expectNoNextTenant(s stage, flags string, end func(*peer.Host)) {
 	doomed.Stop(s.t)
 	expectWithdrawn()
 
-	const size = 1200 * h.MiB
-	tenant := s.visitor("tenant", h.Kitten, restOfPool+peer.InGroup(group)).Root(s.t)
+	// A guest's own kernel needs some of the memory.
+	size := map[h.Runtime]uint64{h.Kitten: 1200 * h.MiB, h.Palacios: 1100 * h.MiB}[h.Class()]
+	tenant := s.visitor("tenant", h.Class(), restOfPool+peer.InGroup(group)).Root(s.t)
 	memory := tenant.MapLarge(size)
 	tenant.Fill(memory, size, 5)
 	expectWithdrawn()

@@ -16,7 +16,7 @@ import (
 func TestExtensions(t *testing.T) {
 	for _, b := range ourBuilds {
 		t.Run(b.name, func(t *testing.T) {
-			each(t, directions, func(s stage, d direction) {
+			each(t, tried, func(s stage, d direction) {
 				exporter, importer := s.spawnBuild(d.from, b), s.spawnBuild(d.to, b)
 				expectNames(s, exporter, importer)
 				expectWaitingLookup(s, exporter, importer)

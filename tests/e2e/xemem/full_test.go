@@ -12,19 +12,17 @@ import (
 
 func init() { ourBuilds = append(ourBuilds, build{"glibc", "glibc", ""}) }
 
-var runtimes = []h.Runtime{h.Runc, h.Kitten}
-
 func TestManyRandomActionsAgreeWithAModel(t *testing.T) { runModel(t, "2", 5000) }
 
 func TestContainerThatDoesNotAskHasNoDevice(t *testing.T) {
-	each(t, runtimes, func(s stage, runtime h.Runtime) {
+	each(t, runtimes(), func(s stage, runtime h.Runtime) {
 		s.vacate(enclaveB)
 		s.Output(runtime, h.Program("sh", "-c", "[ ! -e /dev/xpmem ] && [ ! -e /usr/lib/libxpmem.so.0 ]"))
 	})
 }
 
 func TestModeBitsFollowAChangeOfUser(t *testing.T) {
-	each(t, runtimes, func(s stage, runtime h.Runtime) {
+	each(t, runtimes(), func(s stage, runtime h.Runtime) {
 		segment := s.spawn(enclaveA).Do("make", 0, page, peer.ByMode, 0o600)
 		host := s.visitor("root", runtime, peer.InGroup(group))
 		for user, outcome := range map[int]string{1000: peer.OK, 1003: "EACCES"} {
@@ -49,7 +47,7 @@ func TestImportersNeverSeeTheNextTenantOfACrashedEnclave(t *testing.T) {
 }
 
 func TestMutuallyAttachedContainersDieInAnyOrder(t *testing.T) {
-	pairs := [][2]h.Runtime{{h.Runc, h.Runc}, {h.Runc, h.Kitten}, {h.Kitten, h.Runc}, {h.Kitten, h.Kitten}}
+	pairs := [][2]h.Runtime{{h.Runc, h.Runc}, {h.Runc, h.Class()}, {h.Class(), h.Runc}, {h.Class(), h.Class()}}
 	each(t, pairs, func(s stage, pair [2]h.Runtime) {
 		s.vacate(enclaveA, enclaveB)
 		first, second := s.visitor("first", pair[0], peer.InGroup(group)).Root(s.t), s.visitor("second", pair[1], peer.InGroup(group)).Root(s.t)
@@ -68,7 +66,7 @@ func TestMutuallyAttachedContainersDieInAnyOrder(t *testing.T) {
 }
 
 func TestPythonPackage(t *testing.T) {
-	each(t, runtimes, func(s stage, runtime h.Runtime) {
+	each(t, runtimes(), func(s stage, runtime h.Runtime) {
 		s.vacate(enclaveB)
 		tests := h.Container{Image: h.NumPy, Command: []string{"python3", "/test_on_node.py"}}
 		r := s.Run(runtime, tests.With("--user 1000:1000 --cap-drop ALL "+peer.InGroup("python")))

@@ -67,7 +67,7 @@ func TestBadIoctlArgumentsGetAnErrorNumber(t *testing.T) {
 		for _, unknown := range []uint64{0x7809, abi.XememIoctlMake + 1<<16} {
 			d.refuses(unknown, onePage)
 		}
-		for _, request := range []uint64{abi.XememIoctlAdmit, abi.XememIoctlListSegments, abi.XememIoctlListAttachments, abi.XememIoctlListPins} {
+		for _, request := range []uint64{abi.XememIoctlAdmit, abi.XememIoctlJoin, abi.XememIoctlListSegments, abi.XememIoctlListAttachments, abi.XememIoctlListPins} {
 			p.Expect("EPERM", "ioctl", d.descriptor, request, d.put(abi.XememAdmit{Pid: 1, Group: [abi.XememGroupSize]uint8{'g'}}))
 		}
 

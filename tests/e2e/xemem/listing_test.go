@@ -24,7 +24,7 @@ func (s stage) containerIDs() map[string]string {
 func (s stage) expectHolder(got peer.Holder, want *peer.Peer, ids map[string]string) {
 	s.t.Helper()
 	h.Equal(s.t, "the holder's container", got.Container, ids[want.Host.Container])
-	h.Equal(s.t, "the holder is in an enclave", got.Enclave != 0, want.Host.Runtime == h.Kitten)
+	h.Equal(s.t, "the holder is in an enclave", got.Enclave != 0, want.Host.Runtime != h.Runc)
 	h.Contains(s.t, s.Sh(`cat "/proc/$1/cgroup"`, fmt.Sprint(got.PID)), got.Container)
 }
 

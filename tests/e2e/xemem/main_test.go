@@ -124,7 +124,7 @@ func (s stage) vacate(where ...place) {
 // visitor starts a container for this test alone. An enclave takes enclaveB's core.
 func (s stage) visitor(name string, runtime h.Runtime, flags string) *peer.Host {
 	s.t.Helper()
-	if runtime == h.Kitten {
+	if runtime != h.Runc {
 		s.vacate(enclaveB)
 	}
 	host := s.startHost(name, runtime, flags)
@@ -145,6 +145,12 @@ var directions = []direction{
 	{"inside-an-enclave", enclaveA, enclaveA},
 }
 
+// tried are the directions of the tests that run in each.
+var tried = directions
+
+// runtimes are runc, and the class that is under test.
+func runtimes() []h.Runtime { return []h.Runtime{h.Runc, h.Class()} }
+
 // each runs a subtest for each item, until one of them ruins the node.
 func each[T any](t *testing.T, items []T, test func(stage, T)) {
 	t.Helper()
@@ -163,7 +169,7 @@ func (p place) String() string     { return places[p].name }
 // inEachDirection runs a test with a fresh exporter and a fresh importer.
 func inEachDirection(t *testing.T, test func(s stage, exporter, importer *peer.Peer)) {
 	t.Helper()
-	each(t, directions, func(s stage, d direction) { test(s, s.spawn(d.from), s.spawn(d.to)) })
+	each(t, tried, func(s stage, d direction) { test(s, s.spawn(d.from), s.spawn(d.to)) })
 }
 
 // onEachKernel runs a test with a fresh process on Linux, and then with one in an enclave.

@@ -63,3 +63,29 @@ func ExpectSharing(exporter, importer *Peer) {
 	importer.Expect("ENOENT", "get", s.Segment, ReadWrite, ByMode, 0)
 	exporter.Check(s.Source, s.Size-word, s.Seed+1)
 }
+
+// ExpectOverlapsToHold sees one large page whole before its part, and another the other way round.
+// The monitor maps each in the size that came first, and stops an enclave that loses a page too soon.
+func ExpectOverlapsToHold(exporter, importer *Peer) {
+	const large, page = LargePage, Page
+	share := exporter.Export(2 * large)
+	access := importer.Get(share.Segment, ReadWrite)
+	view := func(offset, size uint64) uint64 {
+		address := importer.Do("attach", access, offset, size, 0)
+		ExpectLive(exporter, importer, share.Source+offset, address)
+		return address
+	}
+	firstWhole, firstPart := view(0, large), view(page, page)
+	secondPart, secondWhole := view(large+page, page), view(large, large)
+	importer.Do("detach", firstWhole)
+	importer.Do("detach", secondPart)
+	ExpectLive(exporter, importer, share.Source+page, firstPart)
+	ExpectLive(exporter, importer, share.Source+large+page, secondWhole+page)
+
+	exporter.Do("munmap", share.Source+large+page, page)
+	importer.Expect("SIGBUS", "peek", secondWhole+page)
+	ExpectLive(exporter, importer, share.Source+large, secondWhole)
+	exporter.Do("remove", share.Segment)
+	importer.Expect("SIGBUS", "peek", firstPart)
+	importer.Do("release", access)
+}

@@ -74,7 +74,7 @@ static const struct deed *find(const struct deed *list)
 
 static int __init misdeed_init(void)
 {
-	const struct deed *chosen = find(common_deeds) ?: find(arch_deeds) ?: find(ring_deeds);
+	const struct deed *chosen = find(common_deeds) ?: find(arch_deeds) ?: find(ring_deeds) ?: find(bridge_deeds);
 	int error = chosen ? 0 : -EINVAL;
 
 	for (unsigned int i = 0; i < times && !error; i++)

@@ -15,4 +15,4 @@ struct deed {
 	int (*commit)(void);
 };
 
-extern const struct deed arch_deeds[], ring_deeds[];
+extern const struct deed arch_deeds[], ring_deeds[], bridge_deeds[];

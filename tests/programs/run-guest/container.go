@@ -12,6 +12,7 @@ import (
 
 	"skerry.io/skerry/rootfs/protocol"
 	"skerry.io/skerry/runtime-shim/vm"
+	"skerry.io/skerry/runtime-shim/xemem"
 )
 
 // id names the sandbox, its container and that one's process.
@@ -19,20 +20,28 @@ const id = "run-guest"
 
 func newSpec(guestRoot string, command []string) *specs.Spec {
 	capabilities := []string{"CAP_IPC_LOCK", "CAP_SYS_MODULE", "CAP_SYSLOG"}
-	return &specs.Spec{
+	spec := &specs.Spec{
 		Version: specs.Version,
 		Root:    &specs.Root{Path: guestRoot},
 		Process: &specs.Process{
-			Args: command, Env: []string{"PATH=/bin"}, Cwd: "/",
+			Args: command, Env: []string{"PATH=/bin:/usr/bin", "HOME=/"}, Cwd: "/",
 			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
 		},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm"},
+			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"newinstance", "ptmxmode=0666"}},
 		},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.MountNamespace}}},
 	}
+	if *device {
+		node := specs.LinuxDevice{Path: xemem.DevicePath, Type: "c", Major: protocol.XememMajor, Minor: protocol.XememMinor}
+		spec.Linux.Devices = []specs.LinuxDevice{node}
+		spec.Linux.Resources = &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}}
+	}
+	return spec
 }
 
 func create(ctx context.Context, agent *vm.Agent, spec *specs.Spec) error {
@@ -47,8 +56,19 @@ func create(ctx context.Context, agent *vm.Agent, spec *specs.Spec) error {
 	if _, err := agent.CreateContainer(ctx, &protocol.CreateContainerRequest{ContainerId: id, ExecId: id, OCI: converted}); err != nil {
 		return fmt.Errorf("cannot create the container: %w", err)
 	}
-	_, err = agent.CloseStdin(ctx, &protocol.CloseStdinRequest{ContainerId: id, ExecId: id})
-	return err
+	return nil
+}
+
+// feed ignores failures, which mean that the command has ended.
+func feed(ctx context.Context, agent *vm.Agent) {
+	for buffer := make([]byte, 4096); *stdin; {
+		length, err := os.Stdin.Read(buffer)
+		if err != nil {
+			break
+		}
+		_, _ = agent.WriteStdin(ctx, &protocol.WriteStreamRequest{ContainerId: id, ExecId: id, Data: buffer[:length]})
+	}
+	_, _ = agent.CloseStdin(ctx, &protocol.CloseStdinRequest{ContainerId: id, ExecId: id})
 }
 
 // runContainer passes on a command's output, and returns its exit code.
@@ -59,6 +79,7 @@ func runContainer(ctx context.Context, agent *vm.Agent, guestRoot string, comman
 	if _, err := agent.StartContainer(ctx, &protocol.StartContainerRequest{ContainerId: id}); err != nil {
 		return 0, fmt.Errorf("cannot start the container: %w", err)
 	}
+	go feed(ctx, agent)
 	var streams sync.WaitGroup
 	var stdoutErr, stderrErr error
 	streams.Go(func() { stdoutErr = drain(ctx, os.Stdout, agent.ReadStdout) })

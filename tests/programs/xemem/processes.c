@@ -105,7 +105,13 @@ static long mode(const union argument *a)
 /* open-direct FOLDER opens a nameless file. The flags differ among architectures. */
 static long open_direct(const union argument *a)
 {
-	return open(a[0].text, O_TMPFILE | O_RDWR | O_DIRECT, 0600);
+	char path[256];
+	int file;
+
+	/* A guest's volumes have no O_TMPFILE. */
+	snprintf(path, sizeof(path), "%s/direct-XXXXXX", a[0].text);
+	file = mkostemp(path, O_DIRECT);
+	return file < 0 || unlink(path) ? -1 : file;
 }
 
 const struct command process_commands[] = {

@@ -5,6 +5,7 @@ pub mod arch;
 use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
+use skerry_abi::bridge::BRIDGE_SLOT;
 use skerry_abi::guest::{GUEST_DEVICE_SIZE, GUEST_DEVICES, GUEST_FIRST_INTERRUPT, GuestStart};
 use vm_memory::{GuestAddress, GuestMemory};
 
@@ -23,11 +24,26 @@ pub struct Machine {
     pub slots: u64,
 }
 
+struct Device {
+    slot: u64,
+    address: u64,
+    interrupt: u32,
+    /// What a driver knows it by.
+    acpi_id: &'static str,
+    compatible: &'static str,
+}
+
 impl Machine {
-    /// The address and the interrupt of each device.
-    fn devices(&self) -> impl Iterator<Item = (u64, u32)> {
-        (0..self.slots)
-            .map(|slot| (GUEST_DEVICES + slot * GUEST_DEVICE_SIZE, (GUEST_FIRST_INTERRUPT + slot) as u32))
+    /// The bridge is always listed, because it can come at any time. No driver touches it before then.
+    fn devices(&self) -> impl Iterator<Item = Device> {
+        let virtio = (0..self.slots).map(|slot| (slot, "LNRO0005", "virtio,mmio"));
+        virtio.chain([(BRIDGE_SLOT, "SKRY0001", "skerry,bridge")]).map(|(slot, acpi_id, compatible)| Device {
+            slot,
+            address: GUEST_DEVICES + slot * GUEST_DEVICE_SIZE,
+            interrupt: (GUEST_FIRST_INTERRUPT + slot) as u32,
+            acpi_id,
+            compatible,
+        })
     }
 
     fn check_room(&self, kernel_end: u64) -> Result<()> {

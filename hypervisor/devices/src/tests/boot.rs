@@ -24,6 +24,7 @@ fn a_bad_kernel_or_a_long_command_line_is_refused() {
 fn the_device_tree_has_every_core_and_device() {
     let tree = boot::arch::device_tree::build(&machine(), "quiet").unwrap();
     assert_eq!([&b"cpu@"[..], b"cpu@100\0", b"virtio,mmio\0"].map(|part| count(&tree, part)), [17, 1, 4]);
+    assert_eq!(count(&tree, b"skerry,bridge\0"), 1);
     assert_eq!(
         count(&tree, [0, 64 << 20, GUEST_HIGH_MEMORY, 2 << 20].map(u64::to_be_bytes).as_flattened()),
         1
@@ -91,7 +92,7 @@ mod x86_64 {
         let (has_pic, entries) = (madt[40] & 1, madt.len() - 44);
         assert_eq!((has_pic, entries), (0, 17 * 8 + 12));
         let dsdt = table(&machine, &fadt[140..], b"DSDT");
-        assert_eq!((count(&dsdt, b"LNRO0005"), count(&dsdt, b"_S5_")), (4, 1));
+        assert_eq!([&b"LNRO0005"[..], b"SKRY0001", b"_S5_"].map(|part| count(&dsdt, part)), [4, 1, 1]);
         let edge_triggered_pin_11 = [0x89, 6, 0, 3, 1, 11, 0, 0, 0];
         assert_eq!(count(&dsdt, &edge_triggered_pin_11), 1);
     }

@@ -16,7 +16,7 @@ fn taps_keep_their_order() {
 
 #[test]
 fn each_mistake_is_named() {
-    let many_taps: String = (5..19).map(|fd| format!(" --tap {fd},2:0:0:0:0:1,1500")).collect();
+    let many_taps: String = (5..18).map(|fd| format!(" --tap {fd},2:0:0:0:0:1,1500")).collect();
     for (extra, message) in [
         ("--append", "--append lacks a value"),
         ("--colour red", "unknown option --colour"),
@@ -25,7 +25,7 @@ fn each_mistake_is_named() {
         ("--tap 2,2:0:0:0:0:1,1500", "above 2"),
         ("--tap 5,2:0:0:0:0,1500", "not a MAC address"),
         ("--tap 5,2:0:0:0:0:1,65536", "the MTU must be"),
-        (&many_taps, "13 network interfaces"),
+        (&many_taps, "12 network interfaces"),
     ] {
         let error = parse(&format!("{REQUIRED} {extra}")).unwrap_err();
         assert!(error.contains(message), "{extra}: {error}");

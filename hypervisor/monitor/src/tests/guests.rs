@@ -50,6 +50,42 @@ fn a_guest_gets_only_what_its_enclave_holds() {
 }
 
 #[test]
+fn linux_shows_a_guest_pages_above_its_memory() {
+    const APERTURE: u64 = 512 << 30;
+    let node = Node::new();
+    let (vmid, other) = (node.enclave(BLOCK), BLOCK + BLOCK_SIZE);
+    let show = |address, target, flags| node.call(&[MONITOR_SHOW_GUEST, vmid, address, target, flags]);
+    let hide = |address, large| node.call(&[MONITOR_HIDE_GUEST, vmid, address, large]);
+    assert_eq!(show(APERTURE, other, 0), refused(MONITOR_INVALID));
+    let core = node.start(vmid, CORES[1], BLOCK);
+    let guest = guest_with_one_page(&node, core);
+    let seen = |address| node.machine().translate(guest, address).map(|page| (page.address, page.writable));
+
+    let large = APERTURE + LARGE_PAGE_SIZE;
+    assert_eq!([show(APERTURE, other + 4096, 0), show(large, other, SHOW_LARGE | SHOW_WRITABLE)], [0, 0]);
+    assert_eq!(
+        [APERTURE, APERTURE + 4096, large + 8192].map(seen),
+        [Some((other + 4096, false)), None, Some((other + 8192, true))]
+    );
+    for (address, target, flags, failure) in [
+        (APERTURE, other, 0, MONITOR_DENIED),
+        (APERTURE, other, SHOW_LARGE, MONITOR_DENIED),
+        (large + 4096, other, 0, MONITOR_DENIED),
+        (LARGE_PAGE_SIZE, other, 0, MONITOR_DENIED),
+        (APERTURE + 4096, 0x5000_0000, 0, MONITOR_DENIED),
+        (APERTURE + 4096, other, 4, MONITOR_INVALID),
+        (1 << 44, other, 0, MONITOR_INVALID),
+    ] {
+        assert_eq!(show(address, target, flags), refused(failure), "{address:#x} {target:#x} {flags}");
+    }
+    // Neither the guest's own memory nor a part of a large page can be taken.
+    assert_eq!([hide(0, 1), hide(large, 0)], [refused(MONITOR_DENIED); 2]);
+    assert_eq!([hide(APERTURE, 0), hide(large, 1)], [0, 0]);
+    assert_eq!([APERTURE, large].map(seen), [None, None]);
+    assert_eq!(show(APERTURE, other, SHOW_LARGE), 0);
+}
+
+#[test]
 fn a_guest_ends_with_its_enclave() {
     let node = Node::new();
     let free_pages = || node.0.state.lock().pool.free_pages();

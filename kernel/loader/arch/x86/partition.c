@@ -13,7 +13,6 @@ bool skerry_arch_partition_violated(const struct skerry_partition *partition, ch
 	return false;
 }
 
-
 int skerry_arch_share(struct skerry_partition *partition, phys_addr_t start, u64 size)
 {
 	return 0;

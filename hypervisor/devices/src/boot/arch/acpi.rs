@@ -71,15 +71,15 @@ fn madt(machine: &Machine) -> MADT {
 fn dsdt(machine: &Machine) -> Sdt {
     let mut body = Vec::new();
     Name::new("_S5_".into(), &Package::new(vec![&SOFT_OFF, &0u8])).to_aml_bytes(&mut body);
-    for (slot, (address, pin)) in machine.devices().enumerate() {
-        let registers = Memory32Fixed::new(true, address as u32, GUEST_DEVICE_SIZE as u32);
+    for device in machine.devices() {
+        let registers = Memory32Fixed::new(true, device.address as u32, GUEST_DEVICE_SIZE as u32);
         let (consumer, edge_triggered, active_low, shared) = (true, true, false, false);
-        let interrupt = Interrupt::new(consumer, edge_triggered, active_low, shared, pin);
+        let interrupt = Interrupt::new(consumer, edge_triggered, active_low, shared, device.interrupt);
         Device::new(
-            format!("\\_SB_.VI{slot:02X}").as_str().into(),
+            format!("\\_SB_.VI{:02X}", device.slot).as_str().into(),
             vec![
-                &Name::new("_HID".into(), &"LNRO0005"),
-                &Name::new("_UID".into(), &slot),
+                &Name::new("_HID".into(), &device.acpi_id),
+                &Name::new("_UID".into(), &device.slot),
                 &Name::new("_CRS".into(), &ResourceTemplate::new(vec![&registers, &interrupt])),
             ],
         )

@@ -30,9 +30,10 @@ const OLDEST_PROTOCOL: u16 = 0x20e;
 /// With hardware-reduced ACPI, Linux would ask UEFI or a BIOS to reboot. The two skipped calls would only
 /// log errors about PCI and machine checks, which a guest does not have.
 pub fn arguments() -> String {
+    // With PAT, Linux would map the aperture uncached, as it does all that is not its own memory.
     format!(
         "earlycon=uart8250,io,{GUEST_X86_CONSOLE_PORT:#x} 8250.nr_uarts=0 pci=off tsc=reliable clocksource=tsc \
-         no_timer_check reboot=acpi initcall_blacklist=pci_arch_init,mcheck_init_device"
+         no_timer_check nopat reboot=acpi initcall_blacklist=pci_arch_init,mcheck_init_device"
     )
 }
 

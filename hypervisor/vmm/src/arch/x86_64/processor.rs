@@ -79,6 +79,8 @@ pub trait Processor {
     fn reset(&mut self, launch: Launch);
     /// Runs the guest until it exits, and says whether it has taken the interrupt that was on offer.
     fn run(&mut self, offer: Option<u8>) -> (Exit, bool);
+    /// The next run uses nothing that the core remembers of the nested tables.
+    fn forget_translations(&mut self);
     fn registers(&mut self) -> &mut [u64; 16];
     fn get(&self, state: State) -> u64;
     fn set(&mut self, state: State, value: u64);

@@ -19,6 +19,7 @@ struct Fake {
     state: [u64; 6],
     taken: Vec<u8>,
     raised: Option<Exception>,
+    flushes: u32,
 }
 
 impl Processor for Fake {
@@ -27,6 +28,10 @@ impl Processor for Fake {
     fn run(&mut self, offer: Option<u8>) -> (Exit, bool) {
         self.taken.extend(offer);
         (self.exit.take().unwrap_or(Exit::Served), true)
+    }
+
+    fn forget_translations(&mut self) {
+        self.flushes += 1;
     }
 
     fn registers(&mut self) -> &mut [u64; 16] {
@@ -220,4 +225,17 @@ fn the_moves_of_drivers_decode() {
         assert!((0..code.len()).all(|end| decode(&code[..end]).is_none()), "{code:x?}");
     }
     assert_eq!([decode(&[0x8b, 0xc0]), decode(&[0xf3, 0xa4])], [None, None]);
+}
+
+#[test]
+fn stale_translations_are_forgotten_once() {
+    let (rig, mut processor) = (Rig::new(), Fake::default());
+    let board = Board::new(rig.guest(1));
+    let mut vcpu = Vcpu::new(&board, 0, &mut processor);
+    let translations = &skerry_machine::link::control().guest.vcpus[0].translations;
+    for (left_by_module, flushes) in [(0, 0), (TRANSLATIONS_STALE, 1), (0, 1)] {
+        translations.fetch_or(left_by_module, Relaxed);
+        assert!(vcpu.step().is_ok());
+        assert_eq!((vcpu.processor.flushes, translations.load(Relaxed)), (flushes, 0));
+    }
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use skerry_abi::guest::*;
 use skerry_machine::cpu::{self, Wakes};
-use skerry_machine::hosting;
+use skerry_machine::{hosting, link};
 
 use super::apic::Apic;
 use super::decode::{self, Operation, Register};
@@ -100,7 +100,7 @@ impl<'a, P: Processor> Vcpu<'a, P> {
         if let Some(vector) = offer {
             self.apic.begin(vector);
         }
-        let (exit, accepted) = self.processor.run(offer);
+        let (exit, accepted) = self.enter(offer);
         if let Some(vector) = offer {
             self.apic.settle(vector, accepted);
         }
@@ -108,6 +108,17 @@ impl<'a, P: Processor> Vcpu<'a, P> {
             self.apic.end_interrupt();
         }
         exit
+    }
+
+    /// The module interrupts only a core whose translations are in use, and waits until they are not, or are fresh.
+    fn enter(&mut self, offer: Option<u8>) -> (Exit, bool) {
+        let translations = &link::control().guest.vcpus[self.core].translations;
+        if translations.swap(TRANSLATIONS_IN_USE, SeqCst) & TRANSLATIONS_STALE != 0 {
+            self.processor.forget_translations();
+        }
+        let outcome = self.processor.run(offer);
+        translations.fetch_and(!TRANSLATIONS_IN_USE, SeqCst);
+        outcome
     }
 
     fn low(&mut self, register: usize) -> u32 {

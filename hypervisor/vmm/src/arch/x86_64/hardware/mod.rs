@@ -11,7 +11,9 @@ use core::convert::Infallible;
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
+use skerry_abi::bridge::APERTURE_SIZE;
 use skerry_machine::hosting::{Pages, host_tables, write_msr};
+use skerry_machine::link;
 use spin::Once;
 
 use self::svm::Svm;
@@ -62,6 +64,10 @@ impl Hardware {
             }
             slot(tables, 2).store(physical | page_flags, Relaxed);
         }
+        // The aperture is one entry of the root, and the module fills in what is below that.
+        let control = &link::control().guest;
+        let entry = &ROOT.wait().words()[(control.aperture / APERTURE_SIZE) as usize];
+        entry.store(control.aperture_table | table_flags, Relaxed);
         Ok(())
     }
 

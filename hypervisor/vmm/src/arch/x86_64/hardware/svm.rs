@@ -226,7 +226,7 @@ impl Processor for Svm {
         self.write(INTERRUPT_SHADOW, 0);
         self.write(INTERCEPTS, INTERCEPTED.iter().fold(0, |bits, code| bits | 1 << (code - 0x40)));
         // The core's last guest had the same address space.
-        self.write(ADDRESS_SPACE, GUEST_ADDRESS_SPACE | FLUSH_ALL);
+        self.forget_translations();
     }
 
     fn run(&mut self, offer: Option<u8>) -> (Exit, bool) {
@@ -244,6 +244,10 @@ impl Processor for Svm {
         // An event whose delivery the exit has cut short starts again.
         self.write(EVENT, Some(self.read(EXIT_EVENT)).filter(|event| event & EVENT_VALID != 0).unwrap_or(0));
         (self.exit(), self.read(INTERRUPT) & OFFERED == 0)
+    }
+
+    fn forget_translations(&mut self) {
+        self.write(ADDRESS_SPACE, GUEST_ADDRESS_SPACE | FLUSH_ALL);
     }
 
     fn registers(&mut self) -> &mut [u64; 16] {

@@ -208,6 +208,10 @@ impl Processor for Vmx {
         (self.exit(), accepted.is_some())
     }
 
+    fn forget_translations(&mut self) {
+        vmcs::flush();
+    }
+
     fn registers(&mut self) -> &mut [u64; 16] {
         &mut self.registers
     }
