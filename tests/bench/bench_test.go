@@ -66,12 +66,18 @@ func TestCompareWithRunc(t *testing.T) {
 			}
 		})
 	}
+	conclude(t, report, "bench.json")
+}
+
+func conclude(t *testing.T, report *Report, file string) {
 	fmt.Printf("\n%s\n%s\n", report.Machine, report.Table())
+	missed := report.Missed()
+	report.Rows = report.Measured()
 	stored, err := json.MarshalIndent(report, "", "  ")
 	if err == nil {
-		err = os.WriteFile(h.Built("bench.json"), stored, 0o644)
+		err = os.WriteFile(h.Built(file), stored, 0o644)
 	}
-	if err := errors.Join(err, report.Missed()); err != nil {
+	if err := errors.Join(err, missed); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,5 +1,5 @@
-// Package bench compares kitten with runc on default and on tuned Linux. This file holds the
-// figures and the targets; bench_test.go takes the samples.
+// Package bench compares kitten with runc on default and on tuned Linux, and palacios with KVM.
+// This file holds the figures, and targets.go what is required of them. The tests take the samples.
 package bench
 
 import (
@@ -21,13 +21,13 @@ const (
 	TunedLinux   = "runc, tuned"
 )
 
-var sides = []string{Kitten, DefaultLinux, TunedLinux}
-
 // Report is the result of a run, as it is stored.
 type Report struct {
 	FormatVersion int    `json:"formatVersion"`
 	Machine       string `json:"machine"`
 	Rows          []*Row `json:"rows"`
+
+	sides []string
 }
 
 // Row is one quantity, with each side's samples.
@@ -37,9 +37,11 @@ type Row struct {
 	Samples map[string][]float64 `json:"samples"`
 }
 
-// NewReport returns a report without samples.
-func NewReport(machine string) *Report {
-	r := &Report{FormatVersion: formatVersion, Machine: machine}
+// NewReport returns kitten's report, without samples.
+func NewReport(machine string) *Report { return newReport(machine, Kitten, DefaultLinux, TunedLinux) }
+
+func newReport(machine string, sides ...string) *Report {
+	r := &Report{FormatVersion: formatVersion, Machine: machine, sides: sides}
 	for _, row := range [][2]string{
 		{"interrupts", "Interrupts in 10 s, noisy neighbour"},
 		{"detours", "Detours over 10 us, per second"},
@@ -67,6 +69,14 @@ func NewReport(machine string) *Report {
 		{"hpcc-fft", "HPCC FFT, Mflop/s"},
 		{"hpcc-ring-latency", "HPCC ring latency, us"},
 		{"hpcc-ring-bandwidth", "HPCC ring bandwidth, MB/s"},
+		{"network-send", "TCP to the node, MB/s"},
+		{"network-receive", "TCP from the node, MB/s"},
+		{"file-write", "Writing a shared file, MB/s"},
+		{"file-read", "Reading it, MB/s"},
+		{"exits-start", "Exits until the program runs"},
+		{"exits-computing", "Exits in 10 s of computing, noisy neighbour"},
+		{"instructions", "Instructions for a fixed loop, millions"},
+		{"overhead", "Memory beyond the guest's, MiB"},
 		{"kernel-memory", "Co-kernel's memory by its own count, MiB"},
 		{"untouchable-memory", "Grant that a program cannot touch, MiB"},
 	} {
@@ -110,14 +120,19 @@ func figure(value float64) string {
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
+// Measured returns the rows that have samples.
+func (r *Report) Measured() []*Row {
+	return slices.DeleteFunc(slices.Clone(r.Rows), func(row *Row) bool { return len(row.Samples) == 0 })
+}
+
 // Table shows each median, with the least and the greatest sample.
 func (r *Report) Table() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "median (range)\t"+strings.Join(sides, "\t"))
-	for _, row := range r.Rows {
+	_, _ = fmt.Fprintln(table, "median (range)\t"+strings.Join(r.sides, "\t"))
+	for _, row := range r.Measured() {
 		cells := []string{row.Title}
-		for _, side := range sides {
+		for _, side := range r.sides {
 			cell := "-"
 			if samples := row.Samples[side]; len(samples) > 0 {
 				cell = fmt.Sprintf("%s (%s to %s)", figure(median(samples)), figure(slices.Min(samples)), figure(slices.Max(samples)))
@@ -128,32 +143,4 @@ func (r *Report) Table() string {
 	}
 	_ = table.Flush()
 	return text.String()
-}
-
-// Missed returns the required targets that kitten misses. A target without samples is missed.
-func (r *Report) Missed() error {
-	const startFactor, kernelMiB = 1.5, 16
-	var missed []error
-	against := func(name, target string, met func(kitten, linux float64) bool) {
-		row := r.row(name)
-		for _, side := range sides[1:] {
-			kitten, linux := row.Samples[Kitten], row.Samples[side]
-			if len(kitten) == 0 || len(linux) == 0 {
-				missed = append(missed, fmt.Errorf("%s: too few samples to compare with %s", row.Title, side))
-			} else if !met(median(kitten), median(linux)) {
-				missed = append(missed, fmt.Errorf("%s: %s is not %s %s (%s)", row.Title, figure(median(kitten)), target, figure(median(linux)), side))
-			}
-		}
-	}
-	against("start", "within 1.5 times", func(kitten, linux float64) bool { return kitten <= startFactor*linux })
-	for _, name := range []string{"local-call", "local-call-filtered"} {
-		against(name, "below", func(kitten, linux float64) bool { return kitten < linux })
-	}
-	for _, name := range []string{"kernel-memory", "untouchable-memory"} {
-		row := r.row(name)
-		if samples := row.Samples[Kitten]; len(samples) == 0 || slices.Max(samples) > kernelMiB {
-			missed = append(missed, fmt.Errorf("%s: want at most %d, got %v", row.Title, kernelMiB, samples))
-		}
-	}
-	return errors.Join(missed...)
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
@@ -48,6 +49,26 @@ func TestOtherOutputIsNotTakenForSamples(t *testing.T) {
 	for _, lines := range []string{"", "start\n", "start soon\n", "unknown 1\n"} {
 		if NewReport("test").Add(Kitten, lines, "") == nil {
 			t.Errorf("%q was accepted", lines)
+		}
+	}
+}
+
+func TestEachTargetOfGuestsIsEnforcedAtItsBound(t *testing.T) {
+	missed := func(ours string) error {
+		r := NewGuestReport("test")
+		if err := errors.Join(r.Add(Palacios, ours, ""), r.Add(KVM, "start 100\nexits-start 100\nexits-computing 100\ninstructions 100\n", "")); err != nil {
+			t.Fatal(err)
+		}
+		return r.Missed()
+	}
+	const barelyMet = "start 99\nexits-start 99\nexits-computing 99\ninstructions 105\noverhead 64\n"
+	if err := missed(barelyMet); err != nil {
+		t.Errorf("a report that meets the targets: %v", err)
+	}
+	for line := range strings.Lines(barelyMet) {
+		worse := strings.NewReplacer("99", "100", "105", "106", "64", "65").Replace(line)
+		if missed(strings.Replace(barelyMet, line, worse, 1)) == nil {
+			t.Errorf("%q meets its target", worse)
 		}
 	}
 }

@@ -3,15 +3,16 @@
 # cgroups and namespaces, loads modules and drops caches. It stops when /tmp/quiet appears.
 set -eu
 
-module=irqbypass
-[ -e /usr/lib/modules/$module.ko ] || module=crc7
+# MODULE may name the file of another module that is not loaded.
+module=${MODULE:-/usr/lib/modules/irqbypass.ko}
+[ -e "$module" ] || module=/usr/lib/modules/crc7.ko
 rm -f /tmp/quiet
 echo ready
 until [ -e /tmp/quiet ]; do
 	mkdir /sys/fs/cgroup/noise
 	sh -c 'echo $$ >/sys/fs/cgroup/noise/cgroup.procs && exec unshare -m -n -i -u true'
 	rmdir /sys/fs/cgroup/noise
-	insmod /usr/lib/modules/$module.ko
-	rmmod $module
+	insmod "$module"
+	rmmod "$(basename "$module" .ko)"
 	echo 1 >/proc/sys/vm/drop_caches
 done

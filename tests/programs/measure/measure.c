@@ -1,4 +1,5 @@
 /* The benchmarks' instruments. Each prints samples as lines of "NAME VALUE". */
+#include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -15,6 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../xemem/mark.h"
 #include "detours.h"
 
 #define MIB (1024 * 1024UL)
@@ -181,6 +183,115 @@ static void measure_start(const char *command)
 	printf("start %.1f\n", (end - start) / 1e6);
 }
 
+/* Prints nothing: the emulator counts the instructions between the marks. */
+static void mark_compute(const char *millions)
+{
+	static volatile unsigned table[MIB];
+	unsigned state = 1;
+
+	MARK();
+	for (long left = atol(millions) * 1000000; left; left--) {
+		state = state * 1664525 + 1013904223;
+		table[left % MIB] += state;
+	}
+	MARK();
+}
+
+static char chunk[MIB];
+
+static void write_chunks(int file, long count)
+{
+	for (size_t left = count * MIB; left;) {
+		ssize_t written = write(file, chunk, left < MIB ? left : MIB);
+
+		if (written < 0)
+			err(1, "write");
+		left -= written;
+	}
+}
+
+static void read_chunks(int file, long count)
+{
+	for (ssize_t left = count * MIB, got; left; left -= got) {
+		got = read(file, chunk, left < (ssize_t)MIB ? left : (ssize_t)MIB);
+		if (got <= 0)
+			err(1, "read");
+	}
+}
+
+static void print_rate(const char *name, long count, long start)
+{
+	printf("%s %.1f\n", name, count * MIB * 1e3 / (now() - start));
+}
+
+/* In the working directory. The read finds nothing in this kernel's cache. */
+static void measure_file(const char *mebibytes)
+{
+	int file = open("measured", O_CREAT | O_TRUNC | O_RDWR, 0600);
+	long count = atol(mebibytes), start = now();
+
+	write_chunks(file, count);
+	if (fsync(file))
+		err(1, "fsync");
+	print_rate("file-write", count, start);
+	if (posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) || lseek(file, 0, SEEK_SET))
+		errx(1, "cannot drop the file from the cache");
+	start = now();
+	read_chunks(file, count);
+	print_rate("file-read", count, start);
+	close(file);
+	unlink("measured");
+}
+
+#define NETWORK_MIB 32
+
+static struct sockaddr *endpoint(const char *host)
+{
+	static struct sockaddr_in address = {.sin_family = AF_INET};
+
+	address.sin_port = htons(5201);
+	address.sin_addr.s_addr = inet_addr(host);
+	return (struct sockaddr *)&address;
+}
+
+/* The other end of the next instrument. Each round serves one connection. */
+static void serve_network(const char *host)
+{
+	static int listener;
+	int client;
+
+	if (!listener) {
+		listener = socket(AF_INET, SOCK_STREAM, 0);
+		if (bind(listener, endpoint(host), sizeof(struct sockaddr_in)) ||
+		    listen(listener, 1))
+			err(1, "cannot listen on %s", host);
+		dprintf(STDOUT_FILENO, "ready\n");
+	}
+	client = accept(listener, NULL, NULL);
+	read_chunks(client, NETWORK_MIB);
+	write_chunks(client, NETWORK_MIB);
+	close(client);
+}
+
+static void measure_network(const char *host)
+{
+	int server = socket(AF_INET, SOCK_STREAM, 0);
+	long start;
+
+	if (connect(server, endpoint(host), sizeof(struct sockaddr_in)))
+		err(1, "cannot connect to %s", host);
+	start = now();
+	write_chunks(server, NETWORK_MIB);
+	/* The answer begins once all has arrived. */
+	if (recv(server, chunk, 1, MSG_PEEK) != 1)
+		err(1, "recv");
+	print_rate("network-send", NETWORK_MIB, start);
+	start = now();
+	read_chunks(server, NETWORK_MIB);
+	print_rate("network-receive", NETWORK_MIB, start);
+	close(server);
+}
+
 static const struct {
 	const char *name;
 	void (*sample)(const char *argument);
@@ -188,6 +299,8 @@ static const struct {
 	{"calls", measure_calls},         {"touch", measure_touch},
 	{"processes", measure_processes}, {"hand-off", measure_hand_off},
 	{"detours", measure_detours},     {"start", measure_start},
+	{"compute", mark_compute},        {"file", measure_file},
+	{"network", measure_network},     {"serve", serve_network},
 };
 
 int main(int argc, char **argv)
@@ -200,5 +313,6 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	errx(2, "usage: measure ROUNDS {calls | touch MIB | processes COUNT | hand-off PAIRS | "
-		"detours SECONDS | start COMMAND}");
+		"detours SECONDS | start COMMAND | compute MILLIONS | file MIB | network ADDRESS | "
+		"serve ADDRESS}");
 }

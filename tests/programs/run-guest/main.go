@@ -1,5 +1,6 @@
 // Command run-guest boots a guest, and runs a command there as a container. It stands in for
 // containerd and the shim on the small node, which has neither. SIGTERM ends the guest.
+// With -kvm it boots the same guest under QEMU and KVM, for the benchmark.
 package main
 
 import (
@@ -17,6 +18,7 @@ import (
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/vm"
+	"skerry.io/skerry/runtime-shim/xemem"
 	"skerry.io/skerry/tests/programs/claim"
 )
 
@@ -24,22 +26,37 @@ var (
 	cores   = flag.Int("cores", 2, "cores of the enclave")
 	blocks  = flag.Int("blocks", 2, "memory blocks of the enclave")
 	root    = flag.String("root", "/container", "the container's root")
+	bridge  = flag.Bool("bridge", false, "put the guest in the XEMEM group of this process")
+	device  = flag.Bool("xemem", false, "give the container /dev/xpmem, which needs -bridge")
+	stdin   = flag.Bool("stdin", false, "pass on the standard input")
+	kvm     = flag.Int("kvm", -1, "use QEMU and KVM, with a vCPU pinned to each CPU from this one on")
+	exits   = flag.Bool("kvm-exits", false, "only print the exits of the guest that -kvm is running")
 	showLog = flag.Bool("log", false, "copy the enclave's log to the standard error as it grows, and not only after a failure")
 )
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("run-guest: ")
-	if flag.Parse(); flag.NArg() == 0 {
-		log.Fatal("usage: run-guest [FLAG...] COMMAND...")
-	}
+	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	status, err := runInEnclave(ctx, flag.Args())
+	status, err := run(ctx, flag.Args())
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(status)
+}
+
+func run(ctx context.Context, command []string) (int, error) {
+	switch {
+	case *exits:
+		return 0, printKVMExits(ctx)
+	case len(command) == 0:
+		return 0, errors.New("usage: run-guest [FLAG...] COMMAND")
+	case *kvm >= 0:
+		return runUnderKVM(ctx, *kvm, command)
+	}
+	return runInEnclave(ctx, command)
 }
 
 func runInEnclave(ctx context.Context, command []string) (status int, err error) {
@@ -62,6 +79,12 @@ func runInEnclave(ctx context.Context, command []string) (status int, err error)
 		return 0, errors.Join(err, enclave.Close())
 	}
 	log.Printf("enclave %d has CPUs %v", info.ID, request.CPUs)
+
+	if *bridge {
+		if err := xemem.Join(xemem.DevicePath, os.Getpid(), info.ID); err != nil {
+			return 0, errors.Join(err, enclave.Close())
+		}
+	}
 
 	ended := make(chan struct{})
 	go func() {
