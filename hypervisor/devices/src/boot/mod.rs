@@ -28,21 +28,21 @@ struct Device {
     slot: u64,
     address: u64,
     interrupt: u32,
-    /// What a driver knows it by.
-    acpi_id: &'static str,
-    compatible: &'static str,
+}
+
+impl Device {
+    fn is_bridge(&self) -> bool {
+        self.slot == BRIDGE_SLOT
+    }
 }
 
 impl Machine {
     /// The bridge is always listed, because it can come at any time. No driver touches it before then.
     fn devices(&self) -> impl Iterator<Item = Device> {
-        let virtio = (0..self.slots).map(|slot| (slot, "LNRO0005", "virtio,mmio"));
-        virtio.chain([(BRIDGE_SLOT, "SKRY0001", "skerry,bridge")]).map(|(slot, acpi_id, compatible)| Device {
+        (0..self.slots).chain([BRIDGE_SLOT]).map(|slot| Device {
             slot,
             address: GUEST_DEVICES + slot * GUEST_DEVICE_SIZE,
             interrupt: (GUEST_FIRST_INTERRUPT + slot) as u32,
-            acpi_id,
-            compatible,
         })
     }
 

@@ -78,7 +78,7 @@ fn dsdt(machine: &Machine) -> Sdt {
         Device::new(
             format!("\\_SB_.VI{:02X}", device.slot).as_str().into(),
             vec![
-                &Name::new("_HID".into(), &device.acpi_id),
+                &Name::new("_HID".into(), &if device.is_bridge() { "SKRY0001" } else { "LNRO0005" }),
                 &Name::new("_UID".into(), &device.slot),
                 &Name::new("_CRS".into(), &ResourceTemplate::new(vec![&registers, &interrupt])),
             ],

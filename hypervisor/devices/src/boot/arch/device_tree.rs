@@ -100,7 +100,10 @@ fn add_interrupts(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()
 fn add_devices(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
     machine.devices().try_for_each(|device| {
         node(tree, &format!("device@{:x}", device.address), |tree| {
-            tree.property_string("compatible", device.compatible)?;
+            tree.property_string(
+                "compatible",
+                if device.is_bridge() { "skerry,bridge" } else { "virtio,mmio" },
+            )?;
             tree.property_null("dma-coherent")?;
             tree.property_array_u64("reg", &[device.address, GUEST_DEVICE_SIZE])?;
             tree.property_array_u32("interrupts", &[SPI, device.interrupt, RISING_EDGE])
