@@ -139,6 +139,15 @@ static void *visit_every_core(void *unused)
 	return NULL;
 }
 
+TEST(threads, a_negative_id_has_no_affinity)
+{
+	cpu_set_t cores;
+
+	OK(sched_getaffinity(0, sizeof(cores), &cores));
+	FAILS(sched_setaffinity(-1, sizeof(cores), &cores), ESRCH);
+	FAILS(sched_getaffinity(-1, sizeof(cores), &cores), ESRCH);
+}
+
 TEST(threads, affinity_moves_and_is_inherited)
 {
 	int before = core_count();

@@ -17,12 +17,17 @@ use crate::time::Timespec;
 
 pub const NORMAL: u64 = SCHED_NORMAL as u64;
 
-fn thread(caller: &Caller, id: u64) -> Result<Arc<Thread>> {
-    match id as i32 {
-        ..0 => Err(EINVAL),
+fn find(caller: &Caller, id: u64) -> Result<Arc<Thread>> {
+    match id as u32 {
         0 => Ok(caller.thread.clone()),
-        id => caller.process().thread(id as u32).or_else(|_| process::find_thread(id as u32)),
+        id => caller.process().thread(id).or_else(|_| process::find_thread(id)),
     }
+}
+
+/// To all but the calls on affinity, a negative id is invalid rather than unknown.
+fn thread(caller: &Caller, id: u64) -> Result<Arc<Thread>> {
+    require(id as i32 >= 0, EINVAL)?;
+    find(caller, id)
 }
 
 pub async fn give_way() -> Result {
@@ -33,7 +38,7 @@ pub async fn give_way() -> Result {
 pub async fn get_affinity(caller: &Caller, id: u64, size: u64, address: u64) -> Result {
     let (size, needed) = (size as u32 as usize, 8 * sched::core_count().div_ceil(64));
     require(size >= needed && size.is_multiple_of(8), EINVAL)?;
-    let set = thread(caller, id)?.placement.allowed.lock().existing();
+    let set = find(caller, id)?.placement.allowed.lock().existing();
     caller.space.write_bytes(address, &set.as_bytes()[..needed]).await.map(|()| needed as u64)
 }
 
@@ -41,7 +46,7 @@ pub async fn set_affinity(caller: &Caller, id: u64, size: u64, address: u64) -> 
     let mut set = CoreSet::default();
     let size = size_of::<CoreSet>().min(size as u32 as usize);
     caller.space.read_bytes(address, &mut set.as_mut_bytes()[..size]).await?;
-    let thread = thread(caller, id)?;
+    let thread = find(caller, id)?;
     require(set.iter().next().is_some(), EINVAL)?;
     *thread.placement.allowed.lock() = set;
     // A thread looks at its affinity when its core is alerted.
