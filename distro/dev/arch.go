@@ -21,6 +21,8 @@ type architecture struct {
 	// machine option that such a node gets.
 	monitor bool
 	iommu   string
+	// mayStall is set where the emulator is known to stall a boot, and none of our code runs before init.
+	mayStall bool
 	// What QEMU's log says once for each interrupt, and for each trap to EL2.
 	interruptMarks, trapMarks []string
 }
@@ -41,6 +43,7 @@ var architectures = map[string]architecture{
 		// no_ipi_broadcast keeps Linux's IPIs off them.
 		kernelArgs:     "console=ttyS0 memmap=4K$0x8000 no_ipi_broadcast=1 tsc=reliable no_timer_check",
 		firmware:       map[string][]string{directBoot: nil},
+		mayStall:       true,
 		interruptMarks: []string{"Servicing hardware INT", ": v=02 "},
 	},
 	"arm64": {

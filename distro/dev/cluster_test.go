@@ -49,7 +49,7 @@ func TestBootStateTellsSlowFromFailed(t *testing.T) {
 		"[1.0] Kernel panic - not syncing\n":   "failed",
 		"init: a\ninit: the node is ready\r\n": "ready",
 	} {
-		got, err := "ready", bootState(console)
+		got, err := "ready", bootState(console, false)
 		if _, isFatal := errors.AsType[fatal](err); isFatal {
 			got = "failed"
 		} else if err != nil {
@@ -57,6 +57,18 @@ func TestBootStateTellsSlowFromFailed(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%q: %s, want %s", console, got, want)
+		}
+	}
+}
+
+func TestOnlyASilentInitIsAStall(t *testing.T) {
+	for console, want := range map[string]bool{
+		"[1.0] mtrr: inconsistent settings\r\n":     true,
+		"[1.0] Kernel panic - not syncing\n":        false,
+		"init: mount the file systems (0.13 s)\r\n": false,
+	} {
+		if err := bootState(console, true); errors.Is(err, errStalled) != want {
+			t.Errorf("%q: %v", console, err)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -85,6 +86,16 @@ func up(ctx context.Context, s spec) error {
 		return fmt.Errorf("cluster %q is already running; stop it with 'skerry dev down', or set %s to start another",
 			filepath.Base(c.dir), clusterVariable)
 	}
+	err = c.start(ctx, initPatience)
+	if errors.Is(err, errStalled) {
+		fmt.Fprintf(os.Stderr, "Linux did not reach init in %s; booting once more\n", initPatience)
+		err = c.start(ctx, forever)
+	}
+	return err
+}
+
+// start leaves nothing running if it fails.
+func (c *cluster) start(ctx context.Context, patience time.Duration) error {
 	if err := c.prepare(); err != nil {
 		return err
 	}
@@ -92,7 +103,7 @@ func up(ctx context.Context, s spec) error {
 	if err != nil {
 		return err
 	}
-	if err := c.becomeReady(ctx); err != nil {
+	if err := c.becomeReady(ctx, patience); err != nil {
 		_ = supervisor.Signal(syscall.SIGTERM)
 		_, _ = supervisor.Wait()
 		return fmt.Errorf("%w\nThe cluster was stopped. 'skerry dev console' shows the node's log, and the others are in %s", err, c.dir)
@@ -156,8 +167,9 @@ type stage struct {
 	run   func(context.Context) error
 }
 
-func (c *cluster) becomeReady(ctx context.Context) error {
-	stages := []stage{{fmt.Sprintf("Booting %d node(s)", c.Spec.Nodes), c.awaitBoot}}
+func (c *cluster) becomeReady(ctx context.Context, patience time.Duration) error {
+	boot := func(ctx context.Context) error { return c.awaitBoot(ctx, patience) }
+	stages := []stage{{fmt.Sprintf("Booting %d node(s)", c.Spec.Nodes), boot}}
 	if c.Spec.Online {
 		stages = append(stages, stage{"Connecting to the outside", c.startUplink})
 	}
@@ -196,11 +208,22 @@ func (c *cluster) await(ctx context.Context, interval time.Duration, ready func(
 	}
 }
 
-func (c *cluster) awaitBoot(ctx context.Context) error {
+// While Linux starts its CPUs, one of QEMU's local APICs is now and then left with an interrupt in service
+// for good, and the boot stalls. Linux otherwise reaches init in seconds.
+const (
+	initPatience = time.Minute
+	forever      = time.Duration(math.MaxInt64)
+)
+
+var errStalled error = fatal{errors.New("the boot has stalled before init")}
+
+func (c *cluster) awaitBoot(ctx context.Context, patience time.Duration) error {
+	start := time.Now()
 	for _, n := range c.nodes() {
 		err := c.await(ctx, 100*time.Millisecond, func() error {
 			console, _ := os.ReadFile(n.path(consoleLog))
-			if err := bootState(string(console)); err != nil {
+			overdue := n.arch().mayStall && time.Since(start) > patience
+			if err := bootState(string(console), overdue); err != nil {
 				return err
 			}
 			return n.run(ctx, strings.NewReader(""), io.Discard, "true")
@@ -212,13 +235,16 @@ func (c *cluster) awaitBoot(ctx context.Context) error {
 	return nil
 }
 
-// bootState reads a console log. It returns nil once the node is ready.
-func bootState(console string) error {
+// bootState reads a console log. It returns nil once the node is ready. If overdue, init should have spoken by now.
+func bootState(console string, overdue bool) error {
 	for _, failure := range []string{nodeconfig.FailedMessage, "Kernel panic"} {
 		// The serial port is slow, so wait for the end of the line.
 		if _, rest, found := strings.Cut(console, failure); found && strings.Contains(rest, "\n") {
 			return fatal{fmt.Errorf("the console ends with:\n%s", lastLines(console, 25))}
 		}
+	}
+	if overdue && !strings.Contains(console, "init: ") {
+		return errStalled
 	}
 	if !strings.Contains(console, nodeconfig.ReadyMessage) {
 		return errors.New("still booting")
