@@ -83,6 +83,20 @@ TEST(timers, posix_timer_counts_overruns)
 	OK(timer_delete(timer));
 }
 
+TEST(timers, ignored_expiries_leave_the_count_of_overruns)
+{
+	sigset_t set = set_of(SIGURG);
+	timer_t timer;
+
+	block(SIGURG);
+	timer = start_timer((struct sigevent){.sigev_signo = SIGURG}, MS, MS);
+	sleep_for(300 * MS);
+	OK(sigprocmask(SIG_UNBLOCK, &set, NULL));
+	sleep_for(20 * MS);
+	GE(timer_getoverrun(timer), 200);
+	OK(timer_delete(timer));
+}
+
 TEST(timers, deleted_posix_timer_is_silent)
 {
 	struct itimerspec left;

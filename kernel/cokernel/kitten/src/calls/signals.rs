@@ -121,8 +121,8 @@ pub async fn kill(caller: &Caller, args: Args) -> Result {
         return caller.delegate(args, RESTART).await;
     }
     from_caller(caller, args[1], SI_USER as i32)?
-        .map_or(Ok(()), |info| caller.process().send(info))
-        .map(|()| 0)
+        .map_or(Ok(false), |info| caller.process().send(info))
+        .map(|_| 0)
 }
 
 async fn find_thread(caller: &Caller, pid: Option<u64>, id: u64) -> Result<Arc<Thread>> {
@@ -137,7 +137,7 @@ async fn find_thread(caller: &Caller, pid: Option<u64>, id: u64) -> Result<Arc<T
 
 pub async fn kill_thread(caller: &Caller, pid: Option<u64>, id: u64, signal: u64) -> Result {
     let thread = find_thread(caller, pid, id).await?;
-    from_caller(caller, signal, SI_TKILL)?.map_or(Ok(()), |info| thread.send(info)).map(|()| 0)
+    from_caller(caller, signal, SI_TKILL)?.map_or(Ok(false), |info| thread.send(info)).map(|_| 0)
 }
 
 /// Reads a `siginfo_t` for `target`. Only to itself may a thread send one that claims to be the kernel's.
@@ -157,12 +157,12 @@ pub async fn queue(caller: &Caller, args: Args) -> Result {
     }
     read_info(caller, pid, signal, address)
         .await?
-        .map_or(Ok(()), |info| caller.process().send(info))
-        .map(|()| 0)
+        .map_or(Ok(false), |info| caller.process().send(info))
+        .map(|_| 0)
 }
 
 pub async fn queue_to_thread(caller: &Caller, pid: u64, id: u64, signal: u64, address: u64) -> Result {
     let info = read_info(caller, id, signal, address).await?;
     let thread = find_thread(caller, Some(pid), id).await?;
-    info.map_or(Ok(()), |info| thread.send(info)).map(|()| 0)
+    info.map_or(Ok(false), |info| thread.send(info)).map(|_| 0)
 }

@@ -146,7 +146,8 @@ impl Process {
         pending.add(info, limit).map(|()| true)
     }
 
-    pub fn send(&self, info: Info) -> Result<()> {
+    /// Returns whether the signal was queued, which an ignored one is not.
+    pub fn send(&self, info: Info) -> Result<bool> {
         let signal = info.signal();
         let (is_held, profiled) = {
             let threads = self.threads.lock();
@@ -162,10 +163,11 @@ impl Process {
         if let Some(thread) = profiled {
             return thread.send(info);
         }
-        if self.queue(&self.pending, info, is_held)? {
+        let is_queued = self.queue(&self.pending, info, is_held)?;
+        if is_queued {
             self.retarget(bit(signal));
         }
-        Ok(())
+        Ok(is_queued)
     }
 
     /// Notifies a thread for each of these pending signals: the main thread, if it accepts the signal.
@@ -186,11 +188,12 @@ impl Thread {
         self.mask.load(SeqCst) & bit(signal) != 0
     }
 
-    pub fn send(&self, info: Info) -> Result<()> {
-        if self.process.queue(&self.pending, info, self.holds(info.signal()))? {
+    pub fn send(&self, info: Info) -> Result<bool> {
+        let is_queued = self.process.queue(&self.pending, info, self.holds(info.signal()))?;
+        if is_queued {
             self.notify();
         }
-        Ok(())
+        Ok(is_queued)
     }
 
     /// Only the thread itself calls this. It returns the mask before.

@@ -127,9 +127,8 @@ impl Shared {
         let piled_up = capped(u64::from(newest) + missed + 1);
         if self.update_waiting(|info| info.set_overrun(piled_up)) {
             state.overruns = [piled_up, before];
-        } else {
+        } else if self.send(capped(missed)) {
             state.overruns = [capped(missed), newest];
-            self.send(capped(missed));
         }
         state.deadline.map(|next| next.max(now + SHORTEST_PERIOD))
     }
@@ -146,17 +145,18 @@ impl Shared {
         }
     }
 
-    fn send(&self, overruns: u32) {
+    /// Returns false if this expiry is lost, because its signal is ignored or the queue is full.
+    fn send(&self, overruns: u32) -> bool {
         let mut info = self.info;
         if info.timer_id().is_some() {
             info.set_overrun(overruns);
         }
-        // With a full queue, this expiry is lost.
-        let _ = match &self.target {
+        let sent = match &self.target {
             Target::Nobody => None,
             Target::Process(process) => process.upgrade().map(|process| process.send(info)),
             Target::Thread(thread) => thread.upgrade().map(|thread| thread.send(info)),
         };
+        matches!(sent, Some(Ok(true)))
     }
 }
 
