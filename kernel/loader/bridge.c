@@ -39,6 +39,21 @@ static bool is_answered(struct skerry_bridge *bridge, int box)
 	return smp_load_acquire(&bridge->outgoing[box].answered) == bridge->asked[box];
 }
 
+/*
+ * One change can need many withdrawals, so their delays add up. Those that overlap count once.
+ * This does not wait for the caller, whom the node may be throttling.
+ */
+static void judge(struct skerry_bridge *bridge, int box)
+{
+	u64 from = max(bridge->posted[box] + GRACE, bridge->judged), now = get_jiffies_64();
+
+	if (!is_answered(bridge, box) || !__test_and_clear_bit(box, &bridge->timed) || now <= from)
+		return;
+	bridge->lateness -= min(bridge->lateness, (from - bridge->judged) / FORGIVEN_PART);
+	bridge->lateness += now - from;
+	bridge->judged = now;
+}
+
 /* The box of a call that was given up is free only once that has its answer. */
 static bool post(struct skerry_bridge *bridge, struct call *call)
 {
@@ -56,6 +71,8 @@ static bool post(struct skerry_bridge *bridge, struct call *call)
 		memcpy(box->body, call->body, call->size);
 		/* The rest of the call comes first. */
 		smp_store_release(&box->asked, ++bridge->asked[index]);
+		bridge->posted[index] = get_jiffies_64();
+		__assign_bit(index, &bridge->timed, is_prompt(call->kind));
 		call->box = index;
 		return true;
 	}
@@ -69,6 +86,8 @@ static bool collect(struct skerry_bridge *bridge, struct call *call)
 		return true;
 	if (!is_answered(bridge, call->box))
 		return false;
+	/* A guest need not have rung. */
+	judge(bridge, call->box);
 	call->result = READ_ONCE(bridge->outgoing[call->box].result);
 	memcpy(call->body, bridge->outgoing[call->box].body, call->size);
 	return true;
@@ -95,27 +114,10 @@ static bool await(struct skerry_bridge *bridge, struct call *call,
 	return call->patience > 0;
 }
 
-/* One change can need many withdrawals, so their delays add up. Those that overlap count once. */
-static bool is_too_late(struct skerry_bridge *bridge, u64 began)
-{
-	u64 from, now;
-
-	guard(spinlock_irqsave)(&bridge->lock);
-	from = max(began + GRACE, bridge->judged);
-	now = get_jiffies_64();
-	if (now <= from)
-		return false;
-	bridge->lateness -= min(bridge->lateness, (from - bridge->judged) / FORGIVEN_PART);
-	bridge->lateness += now - from;
-	bridge->judged = now;
-	return bridge->lateness > PROMPT_PATIENCE;
-}
-
 long skerry_bridge_call(struct skerry_bridge *bridge, u32 kind, void *body, size_t size)
 {
 	struct call call = { kind, body, size, MAX_SCHEDULE_TIMEOUT, .box = -1, .result = -ESRCH };
 	struct skerry_enclave *guest = bridge->enclave;
-	u64 began = get_jiffies_64();
 
 	if (guest)
 		call.patience = is_prompt(kind) ? PROMPT_PATIENCE : FIND_PATIENCE;
@@ -130,7 +132,7 @@ long skerry_bridge_call(struct skerry_bridge *bridge, u32 kind, void *body, size
 	}
 	if (!guest || !is_prompt(kind))
 		return call.patience > 0 ? call.result : -EBUSY;
-	if (call.patience > 0 && !is_too_late(bridge, began))
+	if (call.patience > 0 && READ_ONCE(bridge->lateness) <= PROMPT_PATIENCE)
 		return call.result;
 	guard(spinlock_irq)(&guest->lock);
 	skerry_crash_locked(guest, "the guest kept the node's XEMEM waiting for %lu s",
@@ -214,8 +216,10 @@ void skerry_bridge_poll(struct skerry_bridge *bridge)
 	int box;
 
 	scoped_guard(spinlock_irqsave, &bridge->lock)
-		for (box = 0; bridge->incoming && box < SKERRY_BRIDGE_BOXES; box++)
+		for (box = 0; bridge->incoming && box < SKERRY_BRIDGE_BOXES; box++) {
 			take_call(&bridge->servers[box], &bridge->incoming[box]);
+			judge(bridge, box);
+		}
 	wake_up_all(&bridge->wait);
 }
 

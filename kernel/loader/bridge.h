@@ -66,6 +66,9 @@ struct skerry_bridge {
 	u64 lateness;
 	u64 judged;
 	unsigned long taken;
+	/* The boxes whose prompt calls are still to be judged, and when those were posted. */
+	unsigned long timed;
+	u64 posted[SKERRY_BRIDGE_BOXES];
 	u32 asked[SKERRY_BRIDGE_BOXES];
 	struct skerry_server servers[SKERRY_BRIDGE_BOXES];
 };
