@@ -67,7 +67,8 @@ pub struct FileSystem(Arc<Files>);
 impl FileSystem {
     pub fn new(memory: &'static Memory, share: Share) -> Result<Self> {
         let passthrough = PassthroughFs::new(Config {
-            cache_policy: CachePolicy::Auto,
+            // Or each `open` would drop the file's pages, even those of a library that is in use.
+            cache_policy: CachePolicy::Always,
             entry_timeout: CACHE_TIME,
             attr_timeout: CACHE_TIME,
             xattr: true,
