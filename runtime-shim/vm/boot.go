@@ -65,15 +65,26 @@ func (m *Machine) boot(ctx context.Context) (*Agent, error) {
 	context.AfterFunc(m.life, func() { _ = client.Close() })
 	agent := &Agent{protocol.NewAgentServiceClient(client), protocol.NewHealthClient(client)}
 
-	// The first call is the slowest, and the clock would be late by its time.
 	if _, err := agent.Check(ctx, &protocol.CheckRequest{}); err != nil {
 		return nil, fmt.Errorf("the guest's agent is unwell: %w", err)
 	}
-	now := time.Now()
-	if _, err := agent.SetGuestDateTime(ctx, &protocol.SetGuestDateTimeRequest{Sec: now.Unix(), Usec: int64(now.Nanosecond() / 1000)}); err != nil {
+	if err := setClock(ctx, agent); err != nil {
 		return nil, fmt.Errorf("cannot set the guest's clock: %w", err)
 	}
 	return agent, settings.Apply(ctx, agent)
+}
+
+// setClock leaves it a little ahead, rather than behind. The node gives files their times, and make complains of those in the future.
+func setClock(ctx context.Context, agent *Agent) error {
+	set := func(to time.Time) error {
+		_, err := agent.SetGuestDateTime(ctx, &protocol.SetGuestDateTimeRequest{Sec: to.Unix(), Usec: int64(to.Nanosecond() / 1000)})
+		return err
+	}
+	start := time.Now()
+	if err := set(start); err != nil {
+		return err
+	}
+	return set(time.Now().Add(time.Since(start)))
 }
 
 // launch does all of booting that does not wait for the guest.

@@ -53,7 +53,7 @@ func TestALifeAsDockerLeadsIt(t *testing.T) {
 	vmtest.Shell(t, netns, addInterface)
 	agent, err := m.Boot(t.Context())
 	require.NoError(t, err)
-	require.Regexp(t, `^pid 1 .*--tap 5,02:00:00:00:00:02,1500 --root /proc/self/fd/6.\nclock is right: true\ninterface eth0 02:00:00:00:00:02\n$`, f.read(f.dir+"/told"))
+	require.Regexp(t, `^pid 1 .*--tap 5,02:00:00:00:00:02,1500 --root /proc/self/fd/6.\nclock is right: true\nclock is right: true\ninterface eth0 02:00:00:00:00:02\n$`, f.read(f.dir+"/told"))
 	_, err = m.Boot(t.Context())
 	require.ErrorContains(t, err, "booted before")
 
