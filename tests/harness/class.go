@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 )
 
 var class = Kitten
@@ -14,12 +13,19 @@ var class = Kitten
 // Class is the runtime that is compared with runc: Kitten, unless the test runs inside Repeat.
 func Class() Runtime { return class }
 
+// AllowForGuests triples a test's Patience. The emulator runs a guest's programs several times more slowly than the node's.
+func AllowForGuests(t *testing.T) {
+	usual := Patience
+	t.Cleanup(func() { Patience = usual })
+	Patience *= 3
+}
+
 // Repeat runs other tests of the package with another Class, as subtests of the same names.
 func Repeat(t *testing.T, other Runtime, tests ...func(*testing.T)) {
 	t.Helper()
-	defer func(usual Runtime, patience time.Duration) { class, Patience = usual, patience }(class, Patience)
-	// The emulator runs a guest's programs several times more slowly than the node's.
-	class, Patience = other, 3*Patience
+	AllowForGuests(t)
+	defer func(usual Runtime) { class = usual }(class)
+	class = other
 	for _, test := range tests {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), ".Test"), test)

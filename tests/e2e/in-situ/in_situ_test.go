@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) { h.Main(m) }
 
 // patience is long because two solvers spin while Python starts.
-const patience = 3 * time.Minute
+func patience() time.Duration { return 2 * h.Patience }
 
 var (
 	stepLine  = regexp.MustCompile(`(?m)^step (\d+)$`)
@@ -37,7 +37,7 @@ type form struct {
 // awaitBeyond returns the number and the groups of a log's last line of a kind, once that number exceeds a floor.
 func (f form) awaitBeyond(pod h.Pod, container string, kind *regexp.Regexp, floor int) (number int, groups []string) {
 	f.t.Helper()
-	h.Within(f.t, patience, func() error {
+	h.Within(f.t, patience(), func() error {
 		log := pod.Log(container)
 		if strings.Contains(log, "torn") {
 			f.t.Fatalf("the log of %s:\n%s", pod.Name, log)
@@ -91,6 +91,7 @@ func nodeWithImages(t *testing.T) *h.Node {
 }
 
 func TestPalaciosAnalyticsDrawPicturesAndStallNoSolver(t *testing.T) {
+	h.AllowForGuests(t)
 	n := nodeWithImages(t)
 	n.Kubectl("apply", "-f", h.Checkout("examples/in-situ/pair.yaml"), "--selector", "app=in-situ-solver")
 	n.Kubectl("apply", "-f", h.Checkout("examples/in-situ/palacios")+"/")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestPalaciosHoldsAWholePodInOneGuest(t *testing.T) {
+	h.AllowForGuests(t)
 	n := cluster(t)
 	n.Apply(h.Object{"apiVersion": "v1", "kind": "ConfigMap", "metadata": h.Object{"name": "greeting"}, "data": h.Object{"text": "hello"}}).Output()
 	shell := func(name, script string) h.Object {
