@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: debian-image.sh ARCH RECIPE TAG OUT.tar [ARGUMENT]
 # Writes a docker archive of two layers. The file RECIPE defines a function for each:
-#   base ROOT           what comes from packages; cached until that file or debian-root.sh changes
+#   base ROOT ARGUMENT  what comes from packages; cached until that file or debian-root.sh changes
 #   top ROOT ARGUMENT   what comes from this checkout
 # The layers are not compressed, because an emulated node unpacks slowly.
 
@@ -11,6 +11,7 @@
 here=$(dirname "$0")
 arch=$1
 recipe=$2
+argument=${5-}
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
 umask 022
@@ -25,7 +26,7 @@ pack() {
 base_layer() {
 	local root=$1/root
 	mkdir "$root"
-	base "$root"
+	base "$root" "$argument"
 	pack "$1/base.tar" "$root" .
 	digest "$1/base.tar" >"$1/digest"
 	rm -rf "$root"
@@ -41,7 +42,7 @@ digest() {
 cache=$SKERRY_CACHE/test-images/$(basename "$recipe" .sh)-$arch-$(content_key "$here/debian-root.sh" "$recipe")
 cached "$cache" base_layer
 mkdir "$work/top"
-top "$work/top" "${5-}"
+top "$work/top" "$argument"
 pack "$work/top.tar" "$work/top" .
 printf '{"architecture": "%s", "os": "linux", "config": {"Env": ["PATH=/bin:/usr/bin:/usr/sbin"]},
 	"rootfs": {"type": "layers", "diff_ids": [%s, %s]}}' \

@@ -23,7 +23,7 @@ base() {
 	# musl's specs hide the kernel's headers; search them last.
 	headers="-idirafter /usr/$triplet/include -idirafter /usr/include/$triplet -idirafter /usr/include"
 	build=(env -u ARCH -u MAKEFLAGS make -C "$folder/source" -j"$(nproc)" CONFIG_PREFIX="$root"
-		CROSS_COMPILE="$triplet-" CC="$triplet-gcc -specs ${out:?}/musl/specs $headers")
+		CROSS_COMPILE="$triplet-" CC="$triplet-gcc -specs $2/musl/specs $headers")
 	extract musl "$root"
 	add_accounts "$root"
 	with_progress "Fetching BusyBox's source" fetch_busybox "$folder"
