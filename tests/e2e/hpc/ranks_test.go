@@ -28,8 +28,8 @@ func TestRanksBindToTheGrantedCores(t *testing.T) {
 }
 
 func TestEightRanksShareTheirLibraries(t *testing.T) {
-	ranks := job(science, "mpirun", "--oversubscribe", "-n", "8", "python3", "/workloads/libraries.py")
 	node(t).UnderBoth(t, func(t *testing.T, n *h.Node, runtime h.Runtime) {
+		ranks := job(science, "mpirun", "--oversubscribe", "-n", "8", "python3", "/workloads/libraries.py", string(runtime))
 		bytes := h.Decode[struct{ Ranks, Libraries, FirstRank, OtherRanks int }](t, run(t, n, runtime, ranks).Stdout)
 		t.Logf("%+v", bytes)
 		h.Equal(t, "ranks", bytes.Ranks, 8)

@@ -3,6 +3,8 @@
 import ctypes
 import json
 import mmap
+import re
+import sys
 import zlib
 from pathlib import Path
 
@@ -14,8 +16,11 @@ world = MPI.COMM_WORLD
 def free_bytes() -> int:
     world.Barrier()
     free = int(Path("/proc/meminfo").read_text().split("MemFree:")[1].split()[0])
+    # Linux keeps many MiB more in a list for each CPU, which it refills in batches.
+    zones = "" if sys.argv[1] == "kitten" else Path("/proc/zoneinfo").read_text()
+    listed = sum(map(int, re.findall(r"count: +(\d+)", zones)))
     world.Barrier()
-    return free * 1024
+    return free * 1024 + listed * mmap.PAGESIZE
 
 
 def read_libraries() -> int:
