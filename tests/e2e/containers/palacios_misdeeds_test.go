@@ -25,7 +25,7 @@ var (
 func besideANeighbour(t *testing.T, tests map[string]func(*testing.T, *h.Node)) {
 	n := h.Up(t, "--no-kubernetes", "--cpus", "5", "--pool-cores", "3")
 	// The first container on a network leaves its bridge, under any runtime.
-	n.Output(h.Runc, h.Program("true").With("--net bridge"))
+	n.Output(h.Runc, h.Program("busybox", "true").With("--net bridge"))
 	n.ExpectNoLeaks()
 	n.Sh(`mkdir -p /tmp/theirs; touch /tmp/theirs/marker-theirs`)
 	neighbour := n.StartReady(h.Palacios, h.Probe("hold", "16").With("--memory 256m --volume /tmp/theirs:/theirs"))
