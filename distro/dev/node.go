@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"crypto/ed25519"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -21,6 +22,8 @@ const (
 	qmpSocket     = "qmp.sock"
 	gdbSocket     = "gdb.sock"
 	stateDisk     = "state.img"
+	// platformKey is the seed of the key with which the monitor signs reports.
+	platformKey = "platform.key"
 	// seedDir is what the state disk holds at first.
 	seedDir = "seed"
 )
@@ -116,6 +119,11 @@ func (n node) prepare(ca *authority) error {
 		maps.Copy(files, kubeletFiles)
 	}
 	if err := writeFiles(n.configPath(""), files); err != nil {
+		return err
+	}
+	seed := make([]byte, ed25519.SeedSize)
+	_, _ = rand.Read(seed) // It never fails.
+	if err := os.WriteFile(n.path(platformKey), seed, 0o600); err != nil {
 		return err
 	}
 	// The disk never outlives its QEMU, so a journal would only cost time.

@@ -66,6 +66,12 @@ func (n node) qemuArgs() []string {
 		"-gdb", "unix:" + gdbSocket + ",server=on,wait=off",
 		"-d", restingLog, "-D", "log-%d",
 	}
+	if n.hasMonitor() {
+		args = append(args, "-fw_cfg", "name=opt/skerry/platform-key,file="+platformKey)
+	}
+	for _, device := range s.QEMUDevices {
+		args = append(args, "-device", device)
+	}
 	if s.QEMUPlugin != "" {
 		args = append(args, "-plugin", s.QEMUPlugin)
 	}

@@ -31,6 +31,7 @@ type spec struct {
 	Pool             nodeconfig.Pool `json:"pool"`
 	KernelArgs       string          `json:"kernelArgs"`
 	QEMUPlugin       string          `json:"qemuPlugin"`
+	QEMUDevices      []string        `json:"qemuDevices"`
 	Kubernetes       bool            `json:"kubernetes"`
 	CPUManagerPolicy string          `json:"cpuManagerPolicy"`
 	Metrics          bool            `json:"metrics"`

@@ -57,6 +57,7 @@ func upCommand() *cobra.Command {
 	flags.IntVar(&s.NUMANodes, "numa", 1, "NUMA nodes in each node")
 	flags.StringVar(&s.KernelArgs, "kernel-args", "", "more boot arguments for Linux")
 	flags.StringVar(&s.QEMUPlugin, "qemu-plugin", "", "a TCG plugin for each node's emulator, as /PATH[,NAME=VALUE...]")
+	flags.StringArrayVar(&s.QEMUDevices, "qemu-device", nil, "one more device for each node, as QEMU's -device takes it")
 	flags.StringVar(&s.CPUManagerPolicy, "cpu-manager-policy", "none", "the kubelet's CPU manager policy: none or static")
 	flags.BoolVar(&noKubernetes, "no-kubernetes", false, "run only containerd, for 'dev run'")
 	flags.BoolVar(&s.Metrics, "metrics", false, "run metrics-server, for 'kubectl top'")

@@ -12,3 +12,4 @@ cargo_for_target build --quiet --release --package skerry-monitor --features ima
 mkdir -p "$(dirname "$out")"
 cp "$folder/$target/release/monitor" "$out.elf"
 "${prefix}objcopy" -O binary "$out.elf" "$out"
+"$here/count-lines.sh"

@@ -10,7 +10,7 @@ monitor=$1 linux=$2 out=$3
 
 # Where Linux starts, and the offsets of the fields that header.s leaves to be completed.
 linux_offset=$((2 << 20))
-image_size=16 pe_image_size=144 pe_linux_size=336 pe_linux_file_size=344
+pe_image_size=144 pe_linux_size=336 pe_linux_file_size=344
 
 joined=$(mktemp "$out.XXXXXX")
 trap 'rm -f "$joined"' EXIT
@@ -43,7 +43,6 @@ fi
 truncate --size %4096 "$joined"
 
 length=$(($(stat --format %s "$joined") - linux_offset))
-increase $image_size "$(field $((linux_offset + image_size)))"
 for offset in $pe_image_size $pe_linux_size $pe_linux_file_size; do
     increase "$offset" $length
 done

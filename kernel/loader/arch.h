@@ -53,6 +53,8 @@ void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, 
 /* Undoes as much of the creation as was done. Its cores are parked or lost. */
 void skerry_arch_partition_destroy(struct skerry_partition *partition);
 
+/* Returns 0 if guests can be secure, or else explains why not. */
+int skerry_arch_check_protection(char *error);
 /* The width of a guest's physical addresses. */
 unsigned int skerry_arch_address_bits(void);
 /* For a partition that will host a guest. It is destroyed once it shows nothing and has no core. */

@@ -85,6 +85,8 @@ static int plug_in(struct skerry_bridge *bridge)
 {
 	struct skerry_enclave *enclave = bridge->enclave;
 
+	if (skerry_is_secure(enclave))
+		return -EPERM;
 	if ((skerry_guest_aperture(enclave) + SKERRY_APERTURE_SIZE - 1) >> skerry_arch_address_bits())
 		return -ERANGE;
 	guard(spinlock_irq)(&enclave->lock);

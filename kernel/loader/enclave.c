@@ -317,11 +317,12 @@ static int check_request(struct skerry_create *create)
 		return skerry_explain(create->error, -EINVAL,
 				      "asked for a guest with %u cores: ask for at most %lu",
 				      create->core_count, SKERRY_MAX_GUEST_CORES);
-	if (create->flags & ~(SKERRY_ENCLAVE_FROM_KUBELET | SKERRY_ENCLAVE_HOSTS_GUEST))
+	if (create->flags & ~(SKERRY_ENCLAVE_FROM_KUBELET | SKERRY_ENCLAVE_HOSTS_GUEST | SKERRY_ENCLAVE_SECURE) ||
+	    (create->flags & SKERRY_ENCLAVE_SECURE && !(create->flags & SKERRY_ENCLAVE_HOSTS_GUEST)))
 		return skerry_explain(create->error, -EINVAL,
 				      "unknown flags %#x: use a runtime of the module's release",
 				      create->flags);
-	return 0;
+	return create->flags & SKERRY_ENCLAVE_SECURE ? skerry_arch_check_protection(create->error) : 0;
 }
 
 /* Returns the descriptor of a running enclave. */

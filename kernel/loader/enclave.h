@@ -179,6 +179,11 @@ struct skerry_enclave {
 	char *log;
 };
 
+static inline bool skerry_is_secure(const struct skerry_enclave *enclave)
+{
+	return enclave->info.flags & SKERRY_ENCLAVE_SECURE;
+}
+
 static inline bool skerry_hosts_guest(const struct skerry_enclave *enclave)
 {
 	return enclave->info.flags & SKERRY_ENCLAVE_HOSTS_GUEST;

@@ -126,7 +126,9 @@ static int start(struct skerry_enclave *enclave, const struct skerry_guest_start
 static long guest_ioctl(struct file *file, unsigned int command, unsigned long value)
 {
 	struct skerry_enclave *enclave = file->private_data;
-	struct skerry_guest_info info = { memory_size(enclave), enclave->grant.core_count };
+	struct skerry_guest_info info = {
+		memory_size(enclave), enclave->grant.core_count, skerry_is_secure(enclave)
+	};
 	void __user *argument = (void __user *)value;
 	struct skerry_guest_start how;
 	u64 slot;
@@ -217,6 +219,7 @@ void skerry_guest_init(struct skerry_enclave *enclave)
 int skerry_guest_prepare(struct skerry_enclave *enclave)
 {
 	enclave->control->guest.kept = kept_size(enclave);
+	enclave->control->guest.secure = skerry_is_secure(enclave);
 	enclave->control->guest.aperture = skerry_guest_aperture(enclave);
 	return skerry_arch_aperture_create(&enclave->partition);
 }

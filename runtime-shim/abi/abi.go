@@ -291,6 +291,11 @@ const GuestDeviceSize = 0x1000
 // Slot `n` raises the I/O APIC's pin, or the SPI, `GUEST_FIRST_INTERRUPT + n`, on an edge.
 const GuestFirstInterrupt = 0x8
 
+// Where a secure guest shares memory with its devices.
+const GuestWindow = 0xe0000000
+
+const GuestWindowSize = 0x1000000
+
 // The local APICs are always in x2APIC mode. There is no PIC, PIT, RTC or PCI.
 const GuestX86IoApic = 0xfec00000
 
@@ -311,11 +316,16 @@ const GuestArm64Redistributors = 0xc0100000
 // As much of a PL011 as `earlycon` needs.
 const GuestArm64Console = 0xc0010000
 
+// Where the device tree and the kernel's Image are loaded. Linux takes 0 for no device tree.
+const GuestArm64Tree = 0x200000
+
+const GuestArm64Kernel = 0x400000
+
 // On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
 const IoctlOpenGuest = 0xc008b930
 
 // On a guest: describe it.
-const IoctlGuestInfo = 0xc010b931
+const IoctlGuestInfo = 0xc018b931
 
 // On a guest that has not started: return the descriptor of the slot that the argument points at, which is
 // not the bridge's.
@@ -383,6 +393,9 @@ type GuestInfo struct {
 	MemorySize uint64
 
 	CoreCount uint64
+
+	// 1 for a secure guest.
+	Secure uint64
 }
 
 // On x86-64 the vCPU starts by Linux's 32-bit boot protocol: in flat protected mode, with `argument` in
@@ -467,7 +480,10 @@ type GuestControl struct {
 	// On x86-64, the module's nested table for it.
 	ApertureTable uint64
 
-	Padding [12]uint64
+	// 1 for a secure guest.
+	Secure uint64
+
+	Padding [11]uint64
 
 	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
 	InVmx [256]uint8
@@ -709,6 +725,9 @@ const EnclaveFromKubelet = 0x1
 // In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
 const EnclaveHostsGuest = 0x2
 
+// In `flags`, with `ENCLAVE_HOSTS_GUEST`: the monitor protects the guest from the node.
+const EnclaveSecure = 0x4
+
 // In `Create.cpus` and `Create.nodes`: let the module choose.
 const Any = 0xffffffff
 
@@ -882,7 +901,8 @@ type Launch struct {
 	Limits [32]uint64
 }
 
-// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1.
+// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1. x2 is 1 if guests can be secure. x3 counts Linux's
+// stores to donated memory, and its first load from each large page of that.
 const MonitorProbe = 0xc6005c00
 
 // Makes an enclave with an empty stage 2, whose doorbell is SPI x1 of the distributor at x2.
@@ -905,7 +925,7 @@ const MonitorRecall = 0xc6005c04
 // monitor rings the doorbell when it stops an enclave.
 const MonitorViolation = 0xc6005c05
 
-// Forgets enclave x1, whose cores have all left it.
+// Forgets enclave x1, whose cores have all left it, and whose donations have all been reclaimed.
 const MonitorDestroy = 0xc6005c06
 
 // From an enclave: raises its doorbell in Linux.
@@ -918,9 +938,11 @@ const MonitorShare = 0xc6005c08
 const MonitorUnshare = 0xc6005c09
 
 // From an enclave: shows its guest the large page at x2, of its own blocks, at the address x1.
+// A secure guest takes such pages only in its window.
 const MonitorMapGuest = 0xc6005c0a
 
 // From an enclave: resets this core's vCPU, to start at x1 with the context x2 and the affinity x3.
+// A secure guest's vCPU must be waiting to start, and starts where the guest has said.
 const MonitorResetVcpu = 0xc6005c0b
 
 // From an enclave: runs this core's vCPU until it exits. x1 is a `RESUME_` constant, and x2 its value.
@@ -937,6 +959,38 @@ const MonitorShowGuest = 0xc6005c0d
 
 // Takes away the page that the guest of enclave x1 is shown at x2, or the large page if x3 is 1.
 const MonitorHideGuest = 0xc6005c0e
+
+// From an enclave: gives its guest, at the address x1, the x3 bytes at x2. Those are large pages of one
+// of its blocks, which nobody else has been shown. The guest has no memory yet, or only donations.
+const MonitorDonate = 0xc6005c0f
+
+// From an enclave: measures its secure guest's kernel and device tree, and lets the first vCPU start.
+// The guest's memory is fixed from here on.
+const MonitorLaunch = 0xc6005c10
+
+// Ends enclave x1, whose cores have all left it. Wipes one large page that it has donated, and gives that
+// back to Linux. Returns 1, or 0 if there was none.
+const MonitorReclaim = 0xc6005c11
+
+// Replaces the guest's register, which starts as zeros, by the SHA-256 of it and the digest in x1 to x4.
+const SecureExtend = 0xc6005d00
+
+// Returns the digests of the kernel and the device tree and the platform's public key, in x1 to x12,
+// and the `REPORT_` flags in x13.
+const SecureDescribe = 0xc6005d01
+
+// Returns the register in x1 to x4, and in x5 to x12 the platform's Ed25519 signature of: `REPORT_MAGIC`,
+// the flags, the digests of the kernel and the device tree, the register, and the digest given in x1 to x4.
+const SecureSign = 0xc6005d02
+
+// "SKERRYR1" in little-endian order.
+const ReportMagic = 0x3152595252454b53
+
+// The key is an emulator's.
+const ReportDevelopmentKey = 0x1
+
+// On a secure guest's `/dev/skerry-attest`: make one of the `SECURE_` calls.
+const IoctlSecureCall = 0xc070b938
 
 const ShowLarge = 0x1
 
@@ -967,6 +1021,11 @@ const MonitorDenied = 0x3
 const MonitorBusy = 0x4
 
 const MonitorNoRoom = 0x6
+
+// The registers from x0 on, in and out.
+type SecureCall struct {
+	X [14]uint64
+}
 
 // Returns `XPMEM_STOCK_VERSION`.
 const XpmemIoctlVersion = 0x7800

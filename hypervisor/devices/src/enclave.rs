@@ -7,7 +7,7 @@ use std::ptr;
 use anyhow::{Context, Result};
 use skerry_abi::guest::*;
 use vm_memory::bitmap::NewBitmap;
-use vm_memory::{GuestAddress, GuestMemoryMmap, GuestRegionMmap, MmapRegion};
+use vm_memory::{GuestAddress, GuestMemory, GuestMemoryMmap, GuestRegionMmap, MmapRegion};
 use vmm_sys_util::syscall::SyscallReturnCode;
 
 use crate::virtio::Slot;
@@ -16,6 +16,11 @@ const PROTECTION: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
 /// The guest's memory. It stays mapped until the program ends.
 pub type Memory = GuestMemoryMmap;
+
+/// Only a secure guest's memory has a window.
+pub fn has_window(memory: &Memory) -> bool {
+    memory.address_in_range(GuestAddress(GUEST_WINDOW))
+}
 
 /// Describes memory that is mapped already. Each part is a guest address, its mapping and its size.
 ///
@@ -74,7 +79,12 @@ impl Guest {
         self.info.core_count
     }
 
-    pub fn map_memory(&self) -> Result<Memory> {
+    pub fn is_secure(&self) -> bool {
+        self.info.secure == 1
+    }
+
+    /// Returns all of it, for loading, and the part that its devices use.
+    pub fn map_memory(&self) -> Result<[&'static Memory; 2]> {
         let size = self.info.memory_size;
         // SAFETY: a new mapping at an address of Linux's choice disturbs nothing.
         let mapping = unsafe {
@@ -83,13 +93,21 @@ impl Guest {
         if mapping == libc::MAP_FAILED {
             return Err(io::Error::last_os_error()).context("cannot map the guest's memory");
         }
-        let (mapping, low) = (mapping.cast::<u8>(), size.min(GUEST_LOW_MEMORY));
+        let window = if self.is_secure() { GUEST_WINDOW_SIZE } else { 0 };
+        let low = (size - window).min(GUEST_LOW_MEMORY);
         let parts = [
-            (GuestAddress(0), mapping, low),
-            (GuestAddress(GUEST_HIGH_MEMORY), mapping.wrapping_add(low as usize), size - low),
+            (0, window, low),
+            (GUEST_WINDOW, 0, window),
+            (GUEST_HIGH_MEMORY, window + low, size - window - low),
         ];
-        // SAFETY: the parts lie in the mapping, which is never unmapped.
-        unsafe { describe_memory(parts.into_iter().filter(|&(_, _, size)| size > 0)) }
+        let describe = |parts: &[(u64, u64, u64)]| -> Result<&'static Memory> {
+            let parts = parts.iter().filter(|&&(_, _, size)| size > 0).map(|&(address, offset, size)| {
+                (GuestAddress(address), mapping.cast::<u8>().wrapping_add(offset as usize), size)
+            });
+            // SAFETY: the parts lie in the mapping, which is never unmapped.
+            Ok(Box::leak(Box::new(unsafe { describe_memory(parts) }?)))
+        };
+        Ok([describe(&parts)?, describe(if self.is_secure() { &parts[1..2] } else { &parts })?])
     }
 
     pub fn open_slot(&self, mut slot: u64) -> Result<DeviceDescriptor> {

@@ -1,4 +1,4 @@
-//! Boots one `palacios` guest and serves its virtio devices, until its enclave stops.
+//! Boots one guest and serves its virtio devices, until its enclave stops.
 
 mod boot;
 mod confine;
@@ -32,7 +32,7 @@ fn run() -> Result<()> {
 
     let guest = Guest::new(guest)?;
     ending::watch(&guest)?;
-    let memory = &*Box::leak(Box::new(guest.map_memory()?));
+    let [all_memory, memory] = guest.map_memory()?;
 
     let mut devices: Vec<Box<dyn Device>> = vec![
         Box::new(Block::new(open(&options.root)?).context("cannot use --root")?),
@@ -43,7 +43,7 @@ fn run() -> Result<()> {
     }
     // The file system comes last, since it can be made only inside the share.
     let slots = devices.len() as u64 + 1;
-    let machine = boot::Machine { memory, cores: guest.cores(), slots };
+    let machine = boot::Machine { memory: all_memory, cores: guest.cores(), slots };
     let start = boot::load(&machine, open(&options.kernel)?, &options.append)
         .with_context(|| format!("cannot load {}", options.kernel.display()))?;
 

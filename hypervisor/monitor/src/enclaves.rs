@@ -1,22 +1,22 @@
-//! The calls with which Linux manages enclaves, and they their guests' memory. `skerry_abi::monitor` states their contract.
+//! The calls with which Linux manages enclaves. `skerry_abi::monitor` states their contract.
 //!
-//! An enclave's stage 2 is the only record of the blocks that it holds.
+//! An enclave's stage 2 is the only record of the blocks that it holds, less what it has donated.
 
 use core::ops::Range;
 
-use skerry_abi::guest::GUEST_HIGH_MEMORY;
 use skerry_abi::monitor::*;
 use skerry_abi::{ABI_VERSION, BLOCK_SIZE};
 use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, ON_PENDING, SUCCESS};
 
 use crate::arch::{Hardware, Stage2};
 use crate::cores::{Launch, World};
+use crate::guests::Guest;
 use crate::monitor::{FIRST_ENCLAVE_VMID, Monitor, State};
-use crate::tables::{Access, LARGE_PAGE_SIZE, NoRoom, PAGE_SIZE, Pool, Tables};
+use crate::tables::{Access, LARGE_PAGE_SIZE, NoRoom, PAGE_SIZE, Pool, Tables, overlap};
 
 const SPIS: Range<u64> = 32..1020;
 /// The pages of the pool that sharing and guests never take.
-const KEPT_TABLES: usize = 64;
+pub(crate) const KEPT_TABLES: usize = 64;
 
 /// One of the ABI's failures.
 pub(crate) struct Refusal(pub u64);
@@ -41,32 +41,21 @@ pub(crate) struct Violation {
 }
 
 #[derive(Clone, Copy)]
-enum Life {
+pub(crate) enum Life {
     Running,
     Recalled,
     Stopped(Violation),
 }
 
-struct Enclave {
-    vmid: u8,
+pub(crate) struct Enclave {
+    pub vmid: u8,
     doorbell: u32,
-    tables: Tables,
+    pub tables: Tables,
     life: Life,
     /// The pages of the pool that its tables and its guest's have taken for shared pages.
-    sharing_tables: usize,
-    blocks: u64,
-    guest: Option<Guest>,
-}
-
-struct Guest {
-    vmid: u8,
-    tables: Tables,
-}
-
-impl Guest {
-    fn stage2(&self) -> Stage2 {
-        Stage2 { root: self.tables.root(), vmid: self.vmid }
-    }
+    pub sharing_tables: usize,
+    pub blocks: u64,
+    pub guest: Option<Guest>,
 }
 
 impl Enclave {
@@ -74,17 +63,12 @@ impl Enclave {
         World::Enclave { vmid: self.vmid, doorbell: self.doorbell }
     }
 
-    fn stage2(&self) -> Stage2 {
+    pub fn stage2(&self) -> Stage2 {
         Stage2 { root: self.tables.root(), vmid: self.vmid }
     }
 
-    /// Its guest's own memory lies below this, so those tables stay in proportion to the grant.
-    fn end_of_guest_memory(&self) -> u64 {
-        GUEST_HIGH_MEMORY + self.blocks * BLOCK_SIZE
-    }
-
     /// Lets `map` add a shared page. No enclave takes more tables than it leaves, so none can keep others from starting.
-    fn spend_on_sharing(
+    pub fn spend_on_sharing(
         &mut self,
         pool: &mut Pool,
         map: impl FnOnce(&mut Self, &mut Pool) -> Result<(), Refusal>,
@@ -97,7 +81,7 @@ impl Enclave {
     }
 
     /// Empties its stage 2 and its guest's, unless the enclave has ended already. Returns whether it did.
-    fn end(&mut self, life: Life, pool: &Pool, hardware: &impl Hardware) -> bool {
+    pub fn end(&mut self, life: Life, pool: &Pool, hardware: &impl Hardware) -> bool {
         let running = matches!(self.life, Life::Running);
         if running {
             self.life = life;
@@ -120,25 +104,32 @@ impl Enclaves {
         Self([const { None }; 256])
     }
 
-    fn unused_vmid(&self) -> Result<u8, NoRoom> {
-        let guests = || self.0.iter().flatten().filter_map(|enclave| enclave.guest.as_ref());
+    pub fn iter(&self) -> impl Iterator<Item = &Enclave> {
+        self.0.iter().flatten()
+    }
+
+    pub fn guests(&self) -> impl Iterator<Item = &Guest> {
+        self.iter().filter_map(|enclave| enclave.guest.as_ref())
+    }
+
+    pub fn unused_vmid(&self) -> Result<u8, NoRoom> {
         let unused =
-            |&vmid: &u8| self.0[usize::from(vmid)].is_none() && guests().all(|guest| guest.vmid != vmid);
+            |&vmid: &u8| self.0[usize::from(vmid)].is_none() && self.guests().all(|guest| guest.vmid != vmid);
         (FIRST_ENCLAVE_VMID..=u8::MAX).find(unused).ok_or(NoRoom)
     }
 
-    fn find(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
+    pub fn find(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
         self.0.get_mut(vmid as usize).and_then(Option::as_mut).ok_or(Refusal(MONITOR_INVALID))
     }
 
-    fn find_running(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
+    pub fn find_running(&mut self, vmid: u64) -> Result<&mut Enclave, Refusal> {
         let enclave = self.find(vmid)?;
         require(matches!(enclave.life, Life::Running), MONITOR_DENIED)?;
         Ok(enclave)
     }
 }
 
-fn require(condition: bool, failure: u64) -> Result<(), Refusal> {
+pub(crate) fn require(condition: bool, failure: u64) -> Result<(), Refusal> {
     if condition { Ok(()) } else { Err(Refusal(failure)) }
 }
 
@@ -147,11 +138,13 @@ impl<H: Hardware> Monitor<H> {
     pub(crate) fn manage(&self, function: u64, [x1, x2, x3, x4]: [u64; 4]) -> Result<[u64; 4], Refusal> {
         let state = &mut *self.state.lock();
         match function {
-            MONITOR_PROBE => return Ok([MONITOR_MAGIC, ABI_VERSION, 0, 0]),
+            MONITOR_PROBE => {
+                return Ok([MONITOR_MAGIC, ABI_VERSION, self.protects().into(), state.node.denials]);
+            }
             MONITOR_CREATE => return Ok([self.create(state, x1, x2)?.into(), 0, 0, 0]),
             MONITOR_GRANT => self.grant(state, x1, x2)?,
-            MONITOR_SHARE => self.share(state, x1, self.page_of_node(x2, x3)?)?,
-            MONITOR_UNSHARE => self.unshare(state, x1, self.page_of_node(x2, x3)?)?,
+            MONITOR_SHARE => self.share(state, x1, self.page_at(x2, x3)?)?,
+            MONITOR_UNSHARE => self.unshare(state, x1, self.page_at(x2, x3)?)?,
             MONITOR_SHOW_GUEST => self.show_guest(state, x1, x2, x3, x4)?,
             MONITOR_HIDE_GUEST => self.hide_guest(state, x1, self.page_at(x2, x3)?)?,
             MONITOR_START => self.start(state, x1, x2, x3, x4)?,
@@ -162,7 +155,13 @@ impl<H: Hardware> Monitor<H> {
                 }
             }
             MONITOR_DESTROY => self.destroy(state, x1)?,
-            MONITOR_RING | MONITOR_MAP_GUEST..=MONITOR_RUN_VCPU => return Err(Refusal(MONITOR_DENIED)),
+            MONITOR_RECLAIM => {
+                self.end_without_cores(state, x1)?;
+                return Ok([self.reclaim(state, x1).into(), 0, 0, 0]);
+            }
+            MONITOR_RING | MONITOR_MAP_GUEST..=MONITOR_RUN_VCPU | MONITOR_DONATE | MONITOR_LAUNCH => {
+                return Err(Refusal(MONITOR_DENIED));
+            }
             _ => return Err(Refusal(MONITOR_NOT_SUPPORTED)),
         }
         Ok([0; 4])
@@ -199,13 +198,9 @@ impl<H: Hardware> Monitor<H> {
 
     fn grant(&self, state: &mut State, vmid: u64, start: u64) -> Result<(), Refusal> {
         state.enclaves.find_running(vmid)?;
-        let block = self.memory_of_node(start, BLOCK_SIZE)?;
-        let held = state
-            .enclaves
-            .0
-            .iter()
-            .flatten()
-            .any(|enclave| enclave.tables.touches(&state.pool, block.clone()));
+        let block = self.aligned(start, BLOCK_SIZE)?;
+        self.check_is_nodes(state, &block)?;
+        let held = state.enclaves.iter().any(|enclave| enclave.tables.touches(&state.pool, block.clone()));
         require(!held, MONITOR_DENIED)?;
 
         // A block lies within one level 2 table, so a lack of room leaves none of it mapped.
@@ -218,6 +213,7 @@ impl<H: Hardware> Monitor<H> {
 
     /// The page may be another enclave's: Linux can read and write that itself, and decides who else may.
     fn share(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
+        self.check_is_nodes(state, &page)?;
         let enclave = state.enclaves.find_running(vmid)?;
         require(enclave.tables.is_vacant(&state.pool, &page), MONITOR_DENIED)?;
         enclave.spend_on_sharing(&mut state.pool, |enclave, pool| {
@@ -235,7 +231,7 @@ impl<H: Hardware> Monitor<H> {
     }
 
     /// Returns the number of tables that are freed.
-    fn remove_shared(
+    pub(crate) fn remove_shared(
         &self,
         tables: &mut Tables,
         stage2: Stage2,
@@ -248,82 +244,20 @@ impl<H: Hardware> Monitor<H> {
         Ok(pool.free_pages() - free)
     }
 
-    fn show_guest(
-        &self,
-        state: &mut State,
-        vmid: u64,
-        address: u64,
-        target: u64,
-        flags: u64,
-    ) -> Result<(), Refusal> {
-        let large = flags & !SHOW_WRITABLE;
-        let (page, target) = (self.page_at(address, large)?, self.page_of_node(target, large)?.start);
-        let access =
-            if flags & SHOW_WRITABLE == 0 { Access::STAGE2_SHARED_READ_ONLY } else { Access::STAGE2_SHARED };
-        let enclave = state.enclaves.find_running(vmid)?;
-        require(address >= enclave.end_of_guest_memory(), MONITOR_DENIED)?;
-        enclave.spend_on_sharing(&mut state.pool, |enclave, pool| {
-            let tables = &mut enclave.guest.as_mut().ok_or(Refusal(MONITOR_INVALID))?.tables;
-            require(tables.is_vacant(pool, &page), MONITOR_DENIED)?;
-            let alias = if large == SHOW_LARGE { Tables::alias_large } else { Tables::alias };
-            Ok(alias(tables, pool, address, target, access)?)
-        })?;
-        self.hardware.publish_entries();
-        Ok(())
+    pub(crate) fn page_at(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
+        require(large <= 1, MONITOR_INVALID)?;
+        self.aligned(start, if large == 1 { LARGE_PAGE_SIZE } else { PAGE_SIZE })
     }
 
-    fn hide_guest(&self, state: &mut State, vmid: u64, page: Range<u64>) -> Result<(), Refusal> {
-        let enclave = state.enclaves.find(vmid)?;
-        let guest = enclave.guest.as_mut().ok_or(Refusal(MONITOR_INVALID))?;
-        let stage2 = guest.stage2();
-        enclave.sharing_tables -= self.remove_shared(&mut guest.tables, stage2, &mut state.pool, page)?;
-        Ok(())
-    }
-
-    pub(crate) fn map_guest(&self, vmid: u8, address: u64, target: u64) -> Result<(), Refusal> {
-        let State { enclaves, pool, .. } = &mut *self.state.lock();
-        let page = self.memory_of_node(target, LARGE_PAGE_SIZE)?;
-        require(address.is_multiple_of(LARGE_PAGE_SIZE) && self.is_addressable(address), MONITOR_INVALID)?;
-        let enclave = enclaves.find_running(vmid.into())?;
-        // What it holds, it holds by whole blocks.
-        require(enclave.tables.holds(pool, page.start), MONITOR_DENIED)?;
-        require(address < enclave.end_of_guest_memory(), MONITOR_DENIED)?;
-        require(pool.free_pages() > KEPT_TABLES, MONITOR_NO_ROOM)?;
-        if enclaves.find(vmid.into())?.guest.is_none() {
-            let guest =
-                Guest { vmid: enclaves.unused_vmid()?, tables: Tables::new(pool, self.config.address_bits)? };
-            enclaves.find(vmid.into())?.guest = Some(guest);
-        }
-        let tables = &mut enclaves.find(vmid.into())?.guest.as_mut().expect("it has one by now").tables;
-        require(tables.is_vacant(pool, &(address..address + LARGE_PAGE_SIZE)), MONITOR_DENIED)?;
-        tables.alias_large(pool, address, page.start, Access::STAGE2_ALL)?;
-        self.hardware.publish_entries();
-        Ok(())
-    }
-
-    /// The stage 2 lasts as long as any core is in the enclave.
-    pub(crate) fn guest_of(&self, vmid: u8) -> Result<Stage2, Refusal> {
-        let enclaves = &mut self.state.lock().enclaves;
-        enclaves.find(vmid.into())?.guest.as_ref().map(Guest::stage2).ok_or(Refusal(MONITOR_INVALID))
-    }
-
-    fn page_at(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
-        let size = if large == 1 { LARGE_PAGE_SIZE } else { PAGE_SIZE };
-        require(large <= 1 && start.is_multiple_of(size) && self.is_addressable(start), MONITOR_INVALID)?;
+    pub(crate) fn aligned(&self, start: u64, size: u64) -> Result<Range<u64>, Refusal> {
+        require(start.is_multiple_of(size) && self.is_addressable(start), MONITOR_INVALID)?;
         Ok(start..start + size)
     }
 
-    fn page_of_node(&self, start: u64, large: u64) -> Result<Range<u64>, Refusal> {
-        self.memory_of_node(start, self.page_at(start, large)?.end - start)
-    }
-
-    /// Checks that an aligned range is memory, and none of the monitor's.
-    fn memory_of_node(&self, start: u64, size: u64) -> Result<Range<u64>, Refusal> {
-        require(start.is_multiple_of(size) && self.is_addressable(start), MONITOR_INVALID)?;
-        let (range, reserved) = (start..start + size, &self.config.reserved);
-        require(self.config.platform.memory.covers(&range), MONITOR_DENIED)?;
-        require(range.end <= reserved.start || reserved.end <= range.start, MONITOR_DENIED)?;
-        Ok(range)
+    /// Checks that a range is memory, and neither the monitor's nor a secure guest's.
+    pub(crate) fn check_is_nodes(&self, state: &State, range: &Range<u64>) -> Result<(), Refusal> {
+        let is_memory = self.config.platform.memory.covers(range) && !overlap(range, &self.config.reserved);
+        require(is_memory && !state.node.has_donated(&state.pool, range), MONITOR_DENIED)
     }
 
     fn start(
@@ -347,11 +281,17 @@ impl<H: Hardware> Monitor<H> {
         }
     }
 
-    fn destroy(&self, state: &mut State, vmid: u64) -> Result<(), Refusal> {
+    fn end_without_cores(&self, state: &mut State, vmid: u64) -> Result<(), Refusal> {
         let enclave = state.enclaves.find(vmid)?;
         require(!state.cores.any_in(enclave.world()), MONITOR_BUSY)?;
-        // The next enclave gets this VMID and these pages, so no TLB may remember either.
         enclave.end(Life::Recalled, &state.pool, &self.hardware);
+        Ok(())
+    }
+
+    fn destroy(&self, state: &mut State, vmid: u64) -> Result<(), Refusal> {
+        // The next enclave gets this VMID and these pages, so no TLB may remember either.
+        self.end_without_cores(state, vmid)?;
+        require(state.enclaves.secure(vmid).map_or(true, |secure| secure.pages == 0), MONITOR_BUSY)?;
         if let Some(enclave) = state.enclaves.0[vmid as usize].take() {
             enclave.tables.release(&mut state.pool);
             enclave.guest.into_iter().for_each(|guest| guest.tables.release(&mut state.pool));
@@ -359,7 +299,7 @@ impl<H: Hardware> Monitor<H> {
         Ok(())
     }
 
-    fn is_addressable(&self, address: u64) -> bool {
+    pub(crate) fn is_addressable(&self, address: u64) -> bool {
         address >> self.config.address_bits == 0
     }
 }

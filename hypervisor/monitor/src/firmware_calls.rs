@@ -10,9 +10,9 @@ use crate::arch::Hardware;
 use crate::cores::World;
 use crate::monitor::Monitor;
 
-const TRNG_VERSION: u32 = 0x8400_0050;
-const TRNG_FEATURES: u32 = 0x8400_0051;
-const TRNG_RND64: u32 = 0xc400_0053;
+pub(crate) const TRNG_VERSION: u32 = 0x8400_0050;
+pub(crate) const TRNG_FEATURES: u32 = 0x8400_0051;
+pub(crate) const TRNG_RND64: u32 = 0xc400_0053;
 
 /// Calls that ask whether the function in x1 exists.
 const QUERIES: [u32; 3] = [PSCI_FEATURES, SMCCC_ARCH_FEATURES, TRNG_FEATURES];
@@ -56,6 +56,12 @@ impl<H: Hardware> Monitor<H> {
                 let refusal = firmware(0, 0);
                 self.state.lock().cores.enter(slot, affinity, World::Node);
                 refusal
+            }
+            PSCI_SYSTEM_OFF | PSCI_SYSTEM_RESET | PSCI_SYSTEM_RESET2_64 => {
+                // The lock stays held, so that no secure guest starts in between.
+                let state = &mut *self.state.lock();
+                self.reclaim_all(state);
+                firmware(x2, x3)
             }
             // QEMU's PSCI calls a core off for a moment after `CPU_ON`, and Linux would then take its memory.
             PSCI_AFFINITY_INFO_64 if x2 == 0 && self.is_on(x1) => status(AffinityState::On as i32),

@@ -7,11 +7,17 @@
 #![forbid(unsafe_code)]
 
 pub mod arch;
+pub mod attestation;
 pub mod cores;
+pub mod dma;
+mod donation;
 mod enclaves;
 mod firmware_calls;
+mod guests;
 pub mod monitor;
+mod node_map;
 pub mod platform;
+mod secure_vcpu;
 pub mod tables;
 #[cfg(test)]
 mod tests;

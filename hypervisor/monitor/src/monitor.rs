@@ -10,10 +10,13 @@ use smccc::psci::error::{ALREADY_ON, INTERNAL_FAILURE, INVALID_PARAMETERS, SUCCE
 use spin::mutex::SpinMutex;
 
 use crate::arch::{Hardware, Stage2};
+use crate::attestation::Keys;
 use crate::cores::{AFFINITY_MASK, Cores, Launch, MAX_CORES, World};
+use crate::dma::Masters;
 use crate::enclaves::Enclaves;
+use crate::node_map::NodeMap;
 use crate::platform::Platform;
-use crate::tables::{Access, NoRoom, PAGE_SIZE, Pool, Tables};
+use crate::tables::{NoRoom, Pool, Tables};
 
 const NOWHERE_VMID: u8 = 0;
 const NODE_VMID: u8 = 1;
@@ -26,12 +29,16 @@ pub struct Config {
     /// The width of the addresses that a stage 2 translates.
     pub address_bits: u32,
     pub boot_affinity: u64,
+    /// There are some exactly if the platform has `protection`.
+    pub keys: Option<Keys>,
 }
 
 pub(crate) struct State {
     pub pool: Pool,
     pub cores: Cores,
     pub enclaves: Enclaves,
+    pub node: NodeMap,
+    pub masters: Option<Masters>,
 }
 
 pub struct Monitor<H> {
@@ -39,7 +46,7 @@ pub struct Monitor<H> {
     pub(crate) config: Config,
     pub(crate) state: SpinMutex<State>,
     launches: [SpinMutex<Option<Launch>>; MAX_CORES],
-    node: Stage2,
+    pub(crate) node: Stage2,
     /// An empty stage 2, for a core on its way off.
     nowhere: Stage2,
 }
@@ -48,11 +55,20 @@ impl<H: Hardware> Monitor<H> {
     pub fn new(hardware: H, config: Config, mut pool: Pool) -> Result<Self, NoRoom> {
         let nowhere =
             Stage2 { root: Tables::new(&mut pool, config.address_bits)?.root(), vmid: NOWHERE_VMID };
-        let node = Stage2 { root: node_tables(&mut pool, &config)?.root(), vmid: NODE_VMID };
+        let mut map = NodeMap::new(&mut pool, &config)?;
+        let node = Stage2 { root: map.tables.root(), vmid: NODE_VMID };
+        let take_over = |devices| Masters::take_over(&hardware, &mut pool, &mut map.tables, node, devices);
+        let masters = config.platform.protection.as_ref().map(|it| &it.masters).map(take_over).transpose()?;
         hardware.publish_entries();
-        let state = State { pool, cores: Cores::new(config.boot_affinity), enclaves: Enclaves::new() };
+        let cores = Cores::new(config.boot_affinity);
+        let state = State { pool, cores, enclaves: Enclaves::new(), node: map, masters };
         let launches = [const { SpinMutex::new(None) }; MAX_CORES];
         Ok(Self { hardware, config, state: SpinMutex::new(state), launches, node, nowhere })
+    }
+
+    /// Whether guests can be secure.
+    pub fn protects(&self) -> bool {
+        self.config.keys.is_some()
     }
 
     /// A launch of Linux.
@@ -94,17 +110,4 @@ impl<H: Hardware> Monitor<H> {
         self.hardware.load(self.nowhere);
         self.state.lock().cores.leave(slot);
     }
-}
-
-/// Linux has every address at its own place, except the monitor's. Those all lead to one read-only page
-/// of zeros, so that any kind of load works there without the monitor decoding it.
-fn node_tables(pool: &mut Pool, config: &Config) -> Result<Tables, NoRoom> {
-    let mut tables = Tables::new(pool, config.address_bits)?;
-    tables.map(pool, 0..config.reserved.start, Access::STAGE2_ALL)?;
-    tables.map(pool, config.reserved.end..1 << config.address_bits, Access::STAGE2_ALL)?;
-    let zeros = pool.take(1)?;
-    for page in config.reserved.clone().step_by(PAGE_SIZE as usize) {
-        tables.alias(pool, page, zeros, Access::STAGE2_READ_ONLY)?;
-    }
-    Ok(tables)
 }

@@ -1,7 +1,7 @@
 //! Translation tables with 4 KiB pages, for stage 1 and stage 2, and the pool of their pages.
 //!
-//! Entries are added or removed, and never changed, so none needs break-before-make. Nothing here uses
-//! an atomic read-modify-write, because the first tables are built with the MMU off.
+//! Entries are added or removed, and no translation is changed, so none needs break-before-make. Nothing here
+//! uses an atomic read-modify-write, because the first tables are built with the MMU off.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
@@ -14,9 +14,9 @@ pub const MAX_ADDRESS_BITS: u32 = 48;
 const ENTRIES: usize = 512;
 const MAX_PAGES: usize = 4096;
 
-const VALID: u64 = 1;
+pub(crate) const VALID: u64 = 1;
 /// Marks a table above level 3, and a page at level 3.
-const TABLE_OR_PAGE: u64 = 2;
+pub(crate) const TABLE_OR_PAGE: u64 = 2;
 /// A bit that the hardware leaves to us.
 const SHARED: u64 = 1 << 55;
 const ADDRESS: u64 = (1 << MAX_ADDRESS_BITS) - PAGE_SIZE;
@@ -49,6 +49,18 @@ impl Access {
     /// The same, for memory that is another's.
     pub const STAGE2_SHARED: Self = Self(Self::STAGE2_ALL.0 | SHARED);
     pub const STAGE2_SHARED_READ_ONLY: Self = Self(Self::STAGE2_READ | SHARED);
+    /// The node must not supply code to a secure guest.
+    pub const STAGE2_WINDOW: Self = Self(Self::STAGE2_SHARED.0 | Self::NEVER_EXECUTE);
+    pub const STAGE2_DEVICE: Self = Self(Self::STAGE2_ALL.0 & !(0b1111 << 2) | Self::DEVICE);
+
+    /// The entry that maps the large page at `target`.
+    pub const fn large_page(self, target: u64) -> u64 {
+        target | self.0 | VALID
+    }
+
+    pub(crate) const fn page(self, target: u64) -> u64 {
+        self.large_page(target) | TABLE_OR_PAGE
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -90,8 +102,27 @@ impl Pool {
         ((address - self.base) / PAGE_SIZE) as usize
     }
 
-    fn table(&self, address: u64, length: usize) -> &'static [AtomicU64] {
+    /// `length` words, from the start of a page that was taken.
+    pub(crate) fn table(&self, address: u64, length: usize) -> &'static [AtomicU64] {
         &self.entries[self.page(address) * ENTRIES..][..length]
+    }
+
+    /// The first leaf from `from` on that `wanted` accepts, by its flags and its memory, and that leaf's address.
+    fn search(
+        &self,
+        (table, length, level): (u64, usize, u32),
+        (base, from): (u64, u64),
+        wanted: &impl Fn(u64, Range<u64>) -> bool,
+    ) -> Option<(u64, u64)> {
+        let first = (from.saturating_sub(base) / span(level)) as usize;
+        self.table(table, length).iter().enumerate().skip(first).find_map(|(index, entry)| {
+            let (entry, address) = (entry.load(Relaxed), base + index as u64 * span(level));
+            let target = entry & ADDRESS;
+            if is_table(entry, level) {
+                return self.search((target, ENTRIES, level + 1), (address, from), wanted);
+            }
+            (entry != 0 && wanted(entry, target..target + span(level))).then_some((address, target))
+        })
     }
 
     fn release(&mut self, table: u64, length: usize, level: u32) {
@@ -108,6 +139,15 @@ impl Pool {
 
 fn is_table(entry: u64, level: u32) -> bool {
     level < 3 && entry & TABLE_OR_PAGE != 0
+}
+
+pub fn overlap(first: &Range<u64>, second: &Range<u64>) -> bool {
+    first.start < second.end && second.start < first.end
+}
+
+/// The large pages that a range lies in.
+pub fn large_pages(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
+    (range.start & !(LARGE_PAGE_SIZE - 1)..range.end).step_by(LARGE_PAGE_SIZE as usize)
 }
 
 /// The bytes that one entry covers.
@@ -140,6 +180,10 @@ impl Tables {
 
     pub fn root(&self) -> u64 {
         self.root
+    }
+
+    pub fn reaches(&self, address: u64) -> bool {
+        address >> self.address_bits == 0
     }
 
     fn root_length(&self) -> usize {
@@ -202,6 +246,27 @@ impl Tables {
                 [(address / span(level)) as usize % ENTRIES];
         }
         (entry, level)
+    }
+
+    /// The entry that decides about the large page at `address`.
+    pub fn large_entry(&self, pool: &Pool, address: u64) -> Option<&'static AtomicU64> {
+        let (entry, level) = self.walk(pool, address, 2);
+        (level == 2).then_some(entry)
+    }
+
+    /// The address and the target of the first leaf, from `from` on, that is not shared.
+    pub fn next_held(&self, pool: &Pool, from: u64) -> Option<(u64, u64)> {
+        pool.search(self.top(), (0, from), &|entry, _| entry & SHARED == 0)
+    }
+
+    /// Whether any address leads into `memory` as shared.
+    pub fn shows(&self, pool: &Pool, memory: &Range<u64>) -> bool {
+        let wanted = |entry, target| entry & SHARED != 0 && overlap(&target, memory);
+        pool.search(self.top(), (0, 0), &wanted).is_some()
+    }
+
+    fn top(&self) -> (u64, usize, u32) {
+        (self.root, self.root_length(), first_level(self.address_bits))
     }
 
     /// Whether `address` is mapped, and not as shared.

@@ -2,84 +2,78 @@
 
 use skerry_abi::monitor::{RESUME_DONE, RESUME_UNDEFINED};
 
-use crate::trap::{DATA_ABORT, HVC, NAMES_REGISTER, Registers, SMC, Trap, WRITE};
+use crate::arch::{Hardware, Stage2};
+use crate::monitor::Monitor;
+use crate::trap::{HVC, Registers, SMC, Trap};
 
-const SYSTEM_REGISTER: u64 = 0x18;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct VcpuStart {
+    pub stage2: Stage2,
+    pub entry: u64,
+    pub context: u64,
+    pub affinity: u64,
+    /// Its enclave, if the guest is secure.
+    pub secure: Option<u8>,
+}
 
 pub struct Vcpu {
     pub registers: Registers,
+    pub start: VcpuStart,
+    /// A secure vCPU that has turned itself off, or has failed, never runs again.
+    pub(crate) finished: bool,
     /// The instruction that waits to be done.
-    exit: Option<Trap>,
+    waiting: Option<Trap>,
 }
 
-/// The register that a trapped instruction reads or writes, other than the zero register.
-enum Operand {
-    Source(usize),
-    Target(usize),
-}
-
-fn operand(trap: &Trap) -> Option<Operand> {
-    let (number, is_source) = match trap.class() {
-        DATA_ABORT if trap.syndrome & NAMES_REGISTER != 0 => {
-            (trap.syndrome >> 16 & 31, trap.syndrome & WRITE != 0)
-        }
-        SYSTEM_REGISTER => (trap.syndrome >> 5 & 31, trap.syndrome & 1 == 0),
-        HVC | SMC => (0, false),
-        _ => return None,
-    };
-    (number < 31).then_some(if is_source {
-        Operand::Source(number as usize)
-    } else {
-        Operand::Target(number as usize)
-    })
-}
-
-/// A value as an abort's load or store has it: of its size, and extended as its register wants.
-fn fit(trap: &Trap, value: u64) -> u64 {
-    const SIGN_EXTENDS: u64 = 1 << 21;
-    const WIDE_REGISTER: u64 = 1 << 15;
-
-    if trap.class() != DATA_ABORT {
-        return value;
-    }
-    let unused = 64 - (8 << (trap.syndrome >> 22 & 3));
-    let value = match trap.syndrome & SIGN_EXTENDS {
-        0 => value << unused >> unused,
-        _ => ((value << unused) as i64 >> unused) as u64,
-    };
-    if trap.syndrome & WIDE_REGISTER == 0 { value as u32 as u64 } else { value }
+/// What follows when a vCPU stops running.
+#[derive(Debug, PartialEq)]
+pub enum Exit {
+    /// Its enclave goes on, with these in x0 to x4.
+    Shown([u64; 5]),
+    /// The vCPU goes on, and its enclave learns nothing.
+    Served,
+    /// Likewise, with an undefined instruction.
+    Undefined,
 }
 
 impl Vcpu {
-    pub fn new(registers: Registers) -> Self {
-        Self { registers, exit: None }
+    pub fn new(start: VcpuStart, registers: Registers) -> Self {
+        Self { registers, start, finished: false, waiting: None }
     }
 
-    /// Returns x0 to x4 for the enclave. No trap means an interrupt.
-    pub fn exit(&mut self, trap: Option<Trap>) -> [u64; 5] {
-        self.exit = trap;
-        let (Some(trap), [x0, x1, x2, x3, ..]) = (trap, self.registers.x) else { return [0; 5] };
-        match (trap.class(), operand(&trap)) {
-            (HVC | SMC, _) => [trap.syndrome, x0, x1, x2, x3],
-            (_, Some(Operand::Source(number))) => {
-                [trap.syndrome, trap.physical_address(), fit(&trap, self.registers.x[number]), 0, 0]
-            }
-            _ => [trap.syndrome, trap.physical_address(), 0, 0, 0],
+    pub fn can_run(&self) -> bool {
+        !self.finished
+    }
+
+    /// Leaves a trapped instruction to the enclave.
+    pub(crate) fn show(&mut self, trap: Trap) -> [u64; 5] {
+        self.waiting = Some(trap);
+        let [x0, x1, x2, x3, ..] = self.registers.x;
+        match trap.class() {
+            HVC | SMC => [trap.syndrome, x0, x1, x2, x3],
+            _ => [trap.syndrome, trap.physical_address(), trap.source(&self.registers).unwrap_or(0), 0, 0],
         }
     }
 
     /// Returns whether the vCPU must take an undefined instruction.
     pub fn resume(&mut self, how: u64, value: u64) -> bool {
-        let Some(trap) = self.exit.take() else { return false };
-        if how == RESUME_DONE {
-            if let Some(Operand::Target(number)) = operand(&trap) {
-                self.registers.x[number] = fit(&trap, value);
-            }
-            // That alone has been executed when it traps.
-            if trap.class() != HVC {
-                trap.skip(&mut self.registers);
-            }
+        let Some(trap) = self.waiting.take() else { return false };
+        // A secure vCPU can be given a wrong answer, but is never sent anywhere.
+        let done = how == RESUME_DONE || self.start.secure.is_some();
+        if done {
+            trap.complete(&mut self.registers, value);
         }
-        how == RESUME_UNDEFINED
+        !done && how == RESUME_UNDEFINED
+    }
+}
+
+impl<H: Hardware> Monitor<H> {
+    /// No trap means an interrupt.
+    pub fn exit(&self, vcpu: &mut Vcpu, trap: Option<Trap>) -> Exit {
+        match (trap, vcpu.start.secure) {
+            (None, _) => Exit::Shown([0; 5]),
+            (Some(trap), None) => Exit::Shown(vcpu.show(trap)),
+            (Some(trap), Some(vmid)) => self.secure_exit(vmid, vcpu, trap),
+        }
     }
 }

@@ -34,9 +34,9 @@ fn host(core: usize) -> Result<Infallible, Ending> {
     }
     tell(UP_CORE_READY);
     if core == 0 {
-        let (guest, start) = await_start();
+        let (mut guest, start) = await_start();
+        hardware.map(&mut guest.memory)?;
         let board = Board::new(guest);
-        hardware.map(&board.guest.memory)?;
         BOARD.call_once(|| board).guest.launch(0, Launch::Kernel(start));
     }
     loop {

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use skerry_abi::BLOCK_SIZE;
-use skerry_abi::guest::{GUEST_HIGH_MEMORY, GUEST_LOW_MEMORY};
+use skerry_abi::guest::{GUEST_HIGH_MEMORY, GUEST_LOW_MEMORY, GUEST_WINDOW_SIZE};
 use skerry_machine::memory::{Frames, LARGE_PAGE_SIZE, PAGE_SIZE};
 
 pub struct Memory {
@@ -17,7 +17,14 @@ impl Memory {
         Self { blocks, kept }
     }
 
-    fn size(&self) -> u64 {
+    /// Takes a secure guest's window off the start, and returns its physical address.
+    #[cfg_attr(target_arch = "x86_64", allow(dead_code))]
+    pub fn take_window(&mut self) -> u64 {
+        self.kept += GUEST_WINDOW_SIZE;
+        self.blocks[0] + self.kept - GUEST_WINDOW_SIZE
+    }
+
+    pub fn size(&self) -> u64 {
         self.blocks.len() as u64 * BLOCK_SIZE - self.kept
     }
 
@@ -37,6 +44,21 @@ impl Memory {
             .into_iter()
             .flat_map(|range| range.step_by(LARGE_PAGE_SIZE as usize))
             .filter_map(|address| Some((address, self.physical(address)?)))
+    }
+
+    /// The same, joined into the longest runs that lie within one block: both addresses, and the size.
+    #[cfg_attr(target_arch = "x86_64", allow(dead_code))]
+    pub fn runs(&self) -> impl Iterator<Item = [u64; 3]> {
+        let mut pages = self.large_pages().peekable();
+        core::iter::from_fn(move || {
+            let ((address, physical), mut size) = (pages.next()?, LARGE_PAGE_SIZE);
+            while !(physical + size).is_multiple_of(BLOCK_SIZE)
+                && pages.next_if_eq(&(address + size, physical + size)).is_some()
+            {
+                size += LARGE_PAGE_SIZE;
+            }
+            Some([address, physical, size])
+        })
     }
 
     /// The page that holds `length` bytes at `address`, and their offset in it.
@@ -65,6 +87,13 @@ mod tests {
             let memory = Memory::new(blocks.clone(), kept);
             let pages = blocks.iter().flat_map(|&block| (block..block + BLOCK_SIZE).step_by(2 << 20));
             assert!(memory.large_pages().map(|(_, physical)| physical).eq(pages.skip(2)));
+
+            let split = |[address, physical, size]: [u64; 3]| {
+                assert!(physical % BLOCK_SIZE + size <= BLOCK_SIZE);
+                (0..size).step_by(2 << 20).map(move |offset| (address + offset, physical + offset))
+            };
+            assert!(memory.runs().flat_map(split).eq(memory.large_pages()));
+            assert!(memory.runs().count() <= count + 1);
 
             let mapped: BTreeSet<u64> = memory.large_pages().map(|(address, _)| address).collect();
             let probes = (0..6000).map(|page| page * LARGE_PAGE_SIZE).chain([u64::MAX - LARGE_PAGE_SIZE + 1]);

@@ -220,6 +220,9 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_GUEST_DEVICE_SIZE 0x1000UL
 // Slot `n` raises the I/O APIC's pin, or the SPI, `GUEST_FIRST_INTERRUPT + n`, on an edge.
 #define SKERRY_GUEST_FIRST_INTERRUPT 0x8UL
+// Where a secure guest shares memory with its devices.
+#define SKERRY_GUEST_WINDOW 0xe0000000UL
+#define SKERRY_GUEST_WINDOW_SIZE 0x1000000UL
 // The local APICs are always in x2APIC mode. There is no PIC, PIT, RTC or PCI.
 #define SKERRY_GUEST_X86_IO_APIC 0xfec00000UL
 // As much of an 8250 as `earlycon` needs. Its lines go to the enclave's log.
@@ -233,10 +236,13 @@ _Static_assert(sizeof(struct skerry_ring) == 41216, "layout");
 #define SKERRY_GUEST_ARM64_REDISTRIBUTORS 0xc0100000UL
 // As much of a PL011 as `earlycon` needs.
 #define SKERRY_GUEST_ARM64_CONSOLE 0xc0010000UL
+// Where the device tree and the kernel's Image are loaded. Linux takes 0 for no device tree.
+#define SKERRY_GUEST_ARM64_TREE 0x200000UL
+#define SKERRY_GUEST_ARM64_KERNEL 0x400000UL
 // On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
 #define SKERRY_IOCTL_OPEN_GUEST 0xc008b930UL
 // On a guest: describe it.
-#define SKERRY_IOCTL_GUEST_INFO 0xc010b931UL
+#define SKERRY_IOCTL_GUEST_INFO 0xc018b931UL
 // On a guest that has not started: return the descriptor of the slot that the argument points at, which is
 // not the bridge's.
 #define SKERRY_IOCTL_OPEN_DEVICE 0xc008b932UL
@@ -281,8 +287,10 @@ struct skerry_guest_info {
 	// A multiple of 2 MiB.
 	__u64 memory_size;
 	__u64 core_count;
+	// 1 for a secure guest.
+	__u64 secure;
 };
-_Static_assert(sizeof(struct skerry_guest_info) == 16, "layout");
+_Static_assert(sizeof(struct skerry_guest_info) == 24, "layout");
 
 // On x86-64 the vCPU starts by Linux's 32-bit boot protocol: in flat protected mode, with `argument` in
 // `esi`. On arm64 it starts at EL1 with its MMU off, and `argument` in `x0`.
@@ -349,7 +357,9 @@ struct skerry_guest_control {
 	__u64 aperture;
 	// On x86-64, the module's nested table for it.
 	__u64 aperture_table;
-	__u64 padding[12];
+	// 1 for a secure guest.
+	__u64 secure;
+	__u64 padding[11];
 	// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
 	__u8 in_vmx[256];
 };
@@ -523,6 +533,8 @@ _Static_assert(sizeof(struct skerry_control) == 195720, "layout");
 #define SKERRY_ENCLAVE_FROM_KUBELET 0x1UL
 // In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
 #define SKERRY_ENCLAVE_HOSTS_GUEST 0x2UL
+// In `flags`, with `ENCLAVE_HOSTS_GUEST`: the monitor protects the guest from the node.
+#define SKERRY_ENCLAVE_SECURE 0x4UL
 // In `Create.cpus` and `Create.nodes`: let the module choose.
 #define SKERRY_ANY 0xffffffffUL
 
@@ -650,7 +662,8 @@ struct skerry_launch {
 };
 _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 
-// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1.
+// Returns `MONITOR_MAGIC`, and `ABI_VERSION` in x1. x2 is 1 if guests can be secure. x3 counts Linux's
+// stores to donated memory, and its first load from each large page of that.
 #define SKERRY_MONITOR_PROBE 0xc6005c00UL
 // Makes an enclave with an empty stage 2, whose doorbell is SPI x1 of the distributor at x2.
 // Returns its VMID.
@@ -667,7 +680,7 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 // the syndrome, x2 the physical address that it touched, and x3 its program counter. The
 // monitor rings the doorbell when it stops an enclave.
 #define SKERRY_MONITOR_VIOLATION 0xc6005c05UL
-// Forgets enclave x1, whose cores have all left it.
+// Forgets enclave x1, whose cores have all left it, and whose donations have all been reclaimed.
 #define SKERRY_MONITOR_DESTROY 0xc6005c06UL
 // From an enclave: raises its doorbell in Linux.
 #define SKERRY_MONITOR_RING 0xc6005c07UL
@@ -676,8 +689,10 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 // Takes that back, given the same arguments.
 #define SKERRY_MONITOR_UNSHARE 0xc6005c09UL
 // From an enclave: shows its guest the large page at x2, of its own blocks, at the address x1.
+// A secure guest takes such pages only in its window.
 #define SKERRY_MONITOR_MAP_GUEST 0xc6005c0aUL
 // From an enclave: resets this core's vCPU, to start at x1 with the context x2 and the affinity x3.
+// A secure guest's vCPU must be waiting to start, and starts where the guest has said.
 #define SKERRY_MONITOR_RESET_VCPU 0xc6005c0bUL
 // From an enclave: runs this core's vCPU until it exits. x1 is a `RESUME_` constant, and x2 its value.
 // If x3 is 1, the maintenance interrupt comes when the list registers run low. x5 to x8 are those
@@ -691,6 +706,29 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 #define SKERRY_MONITOR_SHOW_GUEST 0xc6005c0dUL
 // Takes away the page that the guest of enclave x1 is shown at x2, or the large page if x3 is 1.
 #define SKERRY_MONITOR_HIDE_GUEST 0xc6005c0eUL
+// From an enclave: gives its guest, at the address x1, the x3 bytes at x2. Those are large pages of one
+// of its blocks, which nobody else has been shown. The guest has no memory yet, or only donations.
+#define SKERRY_MONITOR_DONATE 0xc6005c0fUL
+// From an enclave: measures its secure guest's kernel and device tree, and lets the first vCPU start.
+// The guest's memory is fixed from here on.
+#define SKERRY_MONITOR_LAUNCH 0xc6005c10UL
+// Ends enclave x1, whose cores have all left it. Wipes one large page that it has donated, and gives that
+// back to Linux. Returns 1, or 0 if there was none.
+#define SKERRY_MONITOR_RECLAIM 0xc6005c11UL
+// Replaces the guest's register, which starts as zeros, by the SHA-256 of it and the digest in x1 to x4.
+#define SKERRY_SECURE_EXTEND 0xc6005d00UL
+// Returns the digests of the kernel and the device tree and the platform's public key, in x1 to x12,
+// and the `REPORT_` flags in x13.
+#define SKERRY_SECURE_DESCRIBE 0xc6005d01UL
+// Returns the register in x1 to x4, and in x5 to x12 the platform's Ed25519 signature of: `REPORT_MAGIC`,
+// the flags, the digests of the kernel and the device tree, the register, and the digest given in x1 to x4.
+#define SKERRY_SECURE_SIGN 0xc6005d02UL
+// "SKERRYR1" in little-endian order.
+#define SKERRY_REPORT_MAGIC 0x3152595252454b53UL
+// The key is an emulator's.
+#define SKERRY_REPORT_DEVELOPMENT_KEY 0x1UL
+// On a secure guest's `/dev/skerry-attest`: make one of the `SECURE_` calls.
+#define SKERRY_IOCTL_SECURE_CALL 0xc070b938UL
 #define SKERRY_SHOW_LARGE 0x1UL
 #define SKERRY_SHOW_WRITABLE 0x2UL
 // The vCPU goes on where it was.
@@ -709,6 +747,12 @@ _Static_assert(sizeof(struct skerry_launch) == 304, "layout");
 // The core is on, or the enclave still has cores.
 #define SKERRY_MONITOR_BUSY 0x4UL
 #define SKERRY_MONITOR_NO_ROOM 0x6UL
+
+// The registers from x0 on, in and out.
+struct skerry_secure_call {
+	__u64 x[14];
+};
+_Static_assert(sizeof(struct skerry_secure_call) == 112, "layout");
 
 // Returns `XPMEM_STOCK_VERSION`.
 #define SKERRY_XPMEM_IOCTL_VERSION 0x7800UL

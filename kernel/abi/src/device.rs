@@ -59,6 +59,8 @@ abi! {
         ENCLAVE_FROM_KUBELET = 1;
         /// In `flags`: the co-kernel hosts a guest, and runs no process. However the guest ends, that is a crash.
         ENCLAVE_HOSTS_GUEST = 2;
+        /// In `flags`, with `ENCLAVE_HOSTS_GUEST`: the monitor protects the guest from the node.
+        ENCLAVE_SECURE = 4;
 
         /// In `Create.cpus` and `Create.nodes`: let the module choose.
         ANY = 0xffff_ffff;

@@ -5,6 +5,9 @@
 //! `GUEST_HIGH_MEMORY` on. vCPU `n` owns core `n`, and has the APIC id `n`, or the affinity
 //! `n / 16 << 8 | n % 16`.
 //!
+//! A secure guest's first `GUEST_WINDOW_SIZE` bytes lie at `GUEST_WINDOW` instead, and the others follow from 0.
+//! Once it has started, the node can reach only those.
+//!
 //! The back ends get a *guest descriptor*, whose `mmap` offsets count the bytes of the guest's memory. They
 //! load a kernel, open a *device descriptor* for each slot that they fill, and start the guest. A slot is a
 //! virtio-mmio device. The VMM serves `QueueNotify`, `InterruptStatus` and `InterruptACK` itself, and passes
@@ -31,6 +34,10 @@ abi! {
         /// Slot `n` raises the I/O APIC's pin, or the SPI, `GUEST_FIRST_INTERRUPT + n`, on an edge.
         GUEST_FIRST_INTERRUPT = 8;
 
+        /// Where a secure guest shares memory with its devices.
+        GUEST_WINDOW = 0xe000_0000;
+        GUEST_WINDOW_SIZE = 16 << 20;
+
         /// The local APICs are always in x2APIC mode. There is no PIC, PIT, RTC or PCI.
         GUEST_X86_IO_APIC = 0xfec0_0000;
         /// As much of an 8250 as `earlycon` needs. Its lines go to the enclave's log.
@@ -45,6 +52,9 @@ abi! {
         GUEST_ARM64_REDISTRIBUTORS = 0xc010_0000;
         /// As much of a PL011 as `earlycon` needs.
         GUEST_ARM64_CONSOLE = 0xc001_0000;
+        /// Where the device tree and the kernel's Image are loaded. Linux takes 0 for no device tree.
+        GUEST_ARM64_TREE = 2 << 20;
+        GUEST_ARM64_KERNEL = 4 << 20;
 
         /// On an enclave that hosts a guest: return its one guest descriptor. The argument is unused.
         IOCTL_OPEN_GUEST = ioctl::<u64>(48);
@@ -100,6 +110,8 @@ abi! {
         /// A multiple of 2 MiB.
         memory_size: u64,
         core_count: u64,
+        /// 1 for a secure guest.
+        secure: u64,
     }
 
     /// On x86-64 the vCPU starts by Linux's 32-bit boot protocol: in flat protected mode, with `argument` in
@@ -165,7 +177,9 @@ abi! {
         aperture: u64,
         /// On x86-64, the module's nested table for it.
         aperture_table: u64,
-        padding: u64[12],
+        /// 1 for a secure guest.
+        secure: u64,
+        padding: u64[11],
         /// Set while a core is in VMX operation, where it ignores INIT. After `Control.stopping`, an NMI ends that.
         in_vmx: AtomicU8[MAX_GUEST_CORES + 1],
     }

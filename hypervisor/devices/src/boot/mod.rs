@@ -9,7 +9,7 @@ use skerry_abi::bridge::BRIDGE_SLOT;
 use skerry_abi::guest::{GUEST_DEVICE_SIZE, GUEST_DEVICES, GUEST_FIRST_INTERRUPT, GuestStart};
 use vm_memory::{GuestAddress, GuestMemory};
 
-use crate::enclave::Memory;
+use crate::enclave::{Memory, has_window};
 
 /// The early console is the only one. No device does DMA, so none needs bounce buffers.
 const ARGUMENTS: &str = "root=/dev/vda ro rootfstype=squashfs init=/sbin/agent quiet panic=-1 keep_bootcon \
@@ -37,9 +37,13 @@ impl Device {
 }
 
 impl Machine {
-    /// The bridge is always listed, because it can come at any time. No driver touches it before then.
+    fn is_secure(&self) -> bool {
+        has_window(self.memory)
+    }
+
+    /// The bridge is listed wherever it can come, at any time. No driver touches it before then.
     fn devices(&self) -> impl Iterator<Item = Device> {
-        (0..self.slots).chain([BRIDGE_SLOT]).map(|slot| Device {
+        (0..self.slots).chain((!self.is_secure()).then_some(BRIDGE_SLOT)).map(|slot| Device {
             slot,
             address: GUEST_DEVICES + slot * GUEST_DEVICE_SIZE,
             interrupt: (GUEST_FIRST_INTERRUPT + slot) as u32,
@@ -57,9 +61,11 @@ impl Machine {
     }
 }
 
-/// `append` is empty, or starts with a space.
+/// `append` is empty, or starts with a space. It is all of a secure guest's command line, which a release fixes.
 pub fn load(machine: &Machine, mut kernel: File, append: &str) -> Result<GuestStart> {
-    let command_line = format!("{ARGUMENTS} {}{append}", arch::arguments());
+    let usual =
+        if machine.is_secure() { String::new() } else { format!("{ARGUMENTS} {}", arch::arguments()) };
+    let command_line = (usual + append).trim_start().to_owned();
     let excess = (command_line.len() + 1).saturating_sub(COMMAND_LINE_SIZE);
     ensure!(excess == 0, "the kernel's command line is too long; shorten --append by {excess} bytes");
     arch::load(machine, &mut kernel, &command_line)

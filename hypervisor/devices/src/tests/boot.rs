@@ -1,6 +1,6 @@
 //! What a kernel finds in its memory.
 
-use skerry_abi::guest::GUEST_HIGH_MEMORY;
+use skerry_abi::guest::{GUEST_HIGH_MEMORY, GUEST_WINDOW, GUEST_WINDOW_SIZE};
 
 use super::{file_with, memory};
 use crate::boot::{self, Machine};
@@ -30,6 +30,22 @@ fn the_device_tree_has_every_core_and_device() {
         1
     );
     assert_eq!(count(&tree, [0, 11, 1].map(u32::to_be_bytes).as_flattened()), 1);
+}
+
+/// The verifier's tests accept this very file. `UPDATE_FIXTURES=1` writes it anew.
+#[test]
+fn a_secure_guest_gets_the_tree_that_the_verifier_expects() {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../rootfs/report/testdata/guest.dtb");
+    let machine = Machine {
+        memory: memory(&[(0, 64 << 20), (GUEST_WINDOW, GUEST_WINDOW_SIZE as _)]),
+        cores: 2,
+        slots: 4,
+    };
+    let tree = boot::arch::device_tree::build(&machine, "quiet").unwrap();
+    if std::env::var_os("UPDATE_FIXTURES").is_some() {
+        std::fs::write(fixture, &tree).unwrap();
+    }
+    assert_eq!(tree, std::fs::read(fixture).unwrap());
 }
 
 #[cfg(target_arch = "x86_64")]

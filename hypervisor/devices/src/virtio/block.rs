@@ -12,6 +12,8 @@ use super::{Description, Device, Queue, Round, Watcher, feature_mask};
 
 const SECTOR_SIZE: u64 = 512;
 const QUEUE_SIZE: u16 = 128;
+/// A full queue must leave room in a secure guest's window.
+const LARGEST_BUFFER: u32 = 32 << 10;
 
 pub struct Block {
     image: File,
@@ -49,11 +51,12 @@ impl Block {
 impl Device for Block {
     fn describe(&self) -> Description {
         // A request's header and status take a descriptor each.
-        let (capacity, size_max, seg_max) = (self.size / SECTOR_SIZE, 0u32, u32::from(QUEUE_SIZE) - 2);
+        let (capacity, size_max, seg_max) =
+            (self.size / SECTOR_SIZE, LARGEST_BUFFER, u32::from(QUEUE_SIZE) - 2);
         Description {
             name: "block",
             id: VIRTIO_ID_BLOCK,
-            features: feature_mask(&[VIRTIO_BLK_F_RO, VIRTIO_BLK_F_SEG_MAX]),
+            features: feature_mask(&[VIRTIO_BLK_F_RO, VIRTIO_BLK_F_SIZE_MAX, VIRTIO_BLK_F_SEG_MAX]),
             queue_sizes: &[QUEUE_SIZE],
             configuration: [&capacity.to_le_bytes()[..], &size_max.to_le_bytes(), &seg_max.to_le_bytes()]
                 .concat(),

@@ -18,6 +18,9 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use anyhow::Result;
 use skerry_abi::guest::DeviceEvent;
+use virtio_bindings::virtio_config::VIRTIO_F_ACCESS_PLATFORM;
+use virtio_bindings::virtio_ids::VIRTIO_ID_NET;
+use virtio_bindings::virtio_net::{VIRTIO_NET_F_GUEST_TSO4, VIRTIO_NET_F_GUEST_TSO6};
 use vmm_sys_util::epoll::{ControlOperation, Epoll, EpollEvent, EventSet};
 
 pub use block::Block;
@@ -46,6 +49,17 @@ pub struct Description {
     pub configuration: Vec<u8>,
     /// More than one is of use only to a device that returns jobs.
     pub threads: usize,
+}
+
+impl Description {
+    /// For a guest that must copy each buffer through its window. Large receive buffers would fill that.
+    fn through_window(mut self) -> Self {
+        self.features |= feature_mask(&[VIRTIO_F_ACCESS_PLATFORM]);
+        if self.id == VIRTIO_ID_NET {
+            self.features &= !feature_mask(&[VIRTIO_NET_F_GUEST_TSO4, VIRTIO_NET_F_GUEST_TSO6]);
+        }
+        self
+    }
 }
 
 pub trait Device: Send {

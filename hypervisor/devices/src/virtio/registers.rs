@@ -9,8 +9,14 @@ use super::queue::Layout;
 
 const MAGIC: u32 = u32::from_le_bytes(*b"virt");
 const VENDOR: u32 = u32::from_le_bytes(*b"SKRY");
-const TRANSPORT_FEATURES: u64 =
-    1 << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX | 1 << VIRTIO_RING_F_INDIRECT_DESC;
+
+/// Without indirect descriptors, the queues cannot hold more than a guest's window does. Linux waits
+/// for room in a queue, but fails a file's request that finds none in the window.
+fn offered_by(device: &Description) -> u64 {
+    let indirect = device.features & 1 << VIRTIO_F_ACCESS_PLATFORM == 0;
+    let transport = 1 << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_EVENT_IDX;
+    device.features | transport | u64::from(indirect) << VIRTIO_RING_F_INDIRECT_DESC
+}
 
 /// What a write asks of the device.
 pub enum Change {
@@ -43,7 +49,7 @@ impl Registers {
             let bytes = device.configuration.iter().skip(start as usize).take(size.min(8) as usize);
             return bytes.rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         }
-        let offered = device.features | TRANSPORT_FEATURES;
+        let offered = offered_by(device);
         let queue = self.selected_queue;
         u64::from(match offset as u32 {
             _ if size != 4 => 0,
@@ -92,7 +98,7 @@ impl Registers {
         let ready = VIRTIO_CONFIG_S_FEATURES_OK | VIRTIO_CONFIG_S_DRIVER_OK;
         let was_ready = self.has(ready);
         self.status |= value & !VIRTIO_CONFIG_S_NEEDS_RESET;
-        let unknown = self.accepted_features & !(device.features | TRANSPORT_FEATURES);
+        let unknown = self.accepted_features & !offered_by(device);
         if unknown != 0 || self.accepted_features & 1 << VIRTIO_F_VERSION_1 == 0 {
             self.status &= !VIRTIO_CONFIG_S_FEATURES_OK;
         }

@@ -11,7 +11,7 @@ use virtio_bindings::virtio_ring::VIRTIO_RING_F_EVENT_IDX;
 
 use super::registers::{Change, Registers};
 use super::{Description, Device, Queue, Round, Slot, Watcher};
-use crate::enclave::Memory;
+use crate::enclave::{Memory, has_window};
 use crate::ending::complain;
 
 /// Turns a panic into an error, since the libraries below a device see hostile input too.
@@ -42,7 +42,8 @@ pub struct Transport<S> {
 
 impl<S: Slot> Transport<S> {
     pub fn new(device: Box<dyn Device>, slot: S, memory: &'static Memory) -> Self {
-        let description = device.describe();
+        let description =
+            if has_window(memory) { device.describe().through_window() } else { device.describe() };
         let registers = Registers::new(&description);
         Self { device, resets: 0, description, slot, memory, registers, queues: Vec::new() }
     }

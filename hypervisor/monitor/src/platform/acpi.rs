@@ -23,7 +23,7 @@ pub fn describe<'a>(
         addresses.filter(|&address| address != 0).filter_map(table).find(|table| table.starts_with(signature))
     };
     let distributor = find(b"APIC").and_then(distributor).ok_or(NO_GIC)?;
-    Ok(Platform { memory, distributor, console: find(b"SPCR").and_then(console) })
+    Ok(Platform { memory, distributor, console: find(b"SPCR").and_then(console), protection: None })
 }
 
 fn distributor(madt: &[u8]) -> Option<u64> {

@@ -8,31 +8,39 @@ use dtoolkit::{Node, Property};
 
 use super::{Error, NO_GIC, Platform, Ranges};
 
-fn text<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a str> {
+pub(super) const MALFORMED: Error = "a node of the device tree has a malformed `reg` or `ranges`";
+
+pub(super) fn text<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a str> {
     node.property(name)?.value_as().ok()
 }
 
-fn is_enabled(node: FdtNode) -> bool {
+pub(super) fn is_enabled(node: FdtNode) -> bool {
     node.status() == Ok(Status::Okay)
 }
 
 /// The memory nodes. UEFI has a map of its own instead.
 pub fn memory(tree: Fdt) -> Result<Ranges, Error> {
-    const MALFORMED: Error = "a memory node of the device tree has a malformed `reg`";
     let mut memory = Ranges::default();
     for node in tree.root().children() {
         if text(node, "device_type") == Some("memory") && is_enabled(node) {
-            for bank in node.reg().or(Err(MALFORMED))?.into_iter().flatten() {
-                memory.add(bank.address().or(Err(MALFORMED))?, bank.size().or(Err(MALFORMED))?)?;
-            }
+            add_registers(&mut memory, node)?;
         }
     }
     Ok(memory)
 }
 
+/// Adds what a node's `reg` lists.
+pub(super) fn add_registers(ranges: &mut Ranges, node: FdtNode) -> Result<(), Error> {
+    node.reg()
+        .or(Err(MALFORMED))?
+        .into_iter()
+        .flatten()
+        .try_for_each(|bank| ranges.add(bank.address().or(Err(MALFORMED))?, bank.size().or(Err(MALFORMED))?))
+}
+
 pub fn describe(tree: Fdt, memory: Ranges) -> Result<Platform, Error> {
     let distributor = locate(tree.root(), &|node| node.is_compatible("arm,gic-v3")).ok_or(NO_GIC)?;
-    Ok(Platform { memory, distributor, console: console(tree) })
+    Ok(Platform { memory, distributor, console: console(tree), protection: None })
 }
 
 pub fn console(tree: Fdt) -> Option<u64> {
@@ -67,8 +75,12 @@ fn to_parent(bus: FdtNode, address: u64) -> Option<u64> {
     })
 }
 
-/// Copies `tree` to `copy`, with one more entry in its memory reservation block.
-pub fn copy_with_reservation(tree: Fdt, reserved: Range<u64>, copy: &mut [u8]) -> Result<(), Error> {
+/// Copies `tree` to `copy`, with one more entry in its memory reservation block. Returns the part that it fills.
+pub fn copy_with_reservation<'a>(
+    tree: Fdt,
+    reserved: Range<u64>,
+    copy: &'a mut [u8],
+) -> Result<&'a mut [u8], Error> {
     // Offsets in the header.
     const TOTAL_SIZE: usize = 4;
     const STRUCTURE: usize = 8;
@@ -88,5 +100,5 @@ pub fn copy_with_reservation(tree: Fdt, reserved: Range<u64>, copy: &mut [u8]) -
     for at in [TOTAL_SIZE, STRUCTURE, STRINGS].into_iter().filter(|&at| field(at) > gap) {
         copy[at..][..4].copy_from_slice(&((field(at) + ENTRY_SIZE) as u32).to_be_bytes());
     }
-    Ok(())
+    Ok(copy)
 }

@@ -2,6 +2,8 @@
 
 pub mod acpi;
 pub mod device_tree;
+pub mod key;
+pub mod protection;
 
 use core::ops::Range;
 
@@ -19,6 +21,8 @@ pub struct Platform {
     pub distributor: u64,
     /// The address of the console, if that is a PL011 or an SBSA UART.
     pub console: Option<u64>,
+    /// Set if guests can be secure.
+    pub protection: Option<protection::Protection>,
 }
 
 /// A set of addresses, as ranges that neither overlap nor touch.

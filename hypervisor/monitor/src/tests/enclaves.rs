@@ -158,7 +158,7 @@ fn bad_arguments_are_refused() {
         (&[MONITOR_START, vmid, 0x42, BLOCK], MONITOR_INVALID),
         (&[MONITOR_START, vmid, CORES[0], BLOCK], MONITOR_BUSY),
         (&[MONITOR_RING], MONITOR_DENIED),
-        (&[MONITOR_HIDE_GUEST + 1], MONITOR_NOT_SUPPORTED),
+        (&[MONITOR_RECLAIM + 1], MONITOR_NOT_SUPPORTED),
     ];
     for (call, failure) in cases {
         assert_eq!(node.call(call), refused(failure), "{call:x?}");

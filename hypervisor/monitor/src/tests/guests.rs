@@ -1,19 +1,14 @@
 use super::*;
 use crate::arch::Stage2;
 use crate::tables::LARGE_PAGE_SIZE;
-use crate::vcpu::Vcpu;
-
-/// An enclave's core makes a call.
-fn call(node: &Node, core: Core, arguments: &[u64]) -> (u64, Outcome) {
-    let mut after = registers(arguments);
-    let outcome = node.0.handle(core.slot, core.launch.world, trap(SMC, 0), &mut after);
-    (after.x[0], outcome)
-}
+use crate::vcpu::{Vcpu, VcpuStart};
 
 fn guest_with_one_page(node: &Node, core: Core) -> Stage2 {
-    assert_eq!(call(node, core, &[MONITOR_MAP_GUEST, 0, BLOCK + LARGE_PAGE_SIZE]), (0, Outcome::Resume));
-    match call(node, core, &[MONITOR_RESET_VCPU, 1, 2, 3]) {
-        (0, Outcome::ResetVcpu(stage2, [1, 2, 3])) => stage2,
+    assert_eq!(node.ask(core, &[MONITOR_MAP_GUEST, 0, BLOCK + LARGE_PAGE_SIZE]), (0, Outcome::Resume));
+    match node.ask(core, &[MONITOR_RESET_VCPU, 1, 2, 3]) {
+        (0, Outcome::ResetVcpu(VcpuStart { stage2, entry: 1, context: 2, affinity: 3, secure: None })) => {
+            stage2
+        }
         other => panic!("{other:?}"),
     }
 }
@@ -23,7 +18,7 @@ fn a_guest_gets_only_what_its_enclave_holds() {
     let node = Node::new();
     let (vmid, other) = (node.enclave(BLOCK), BLOCK + BLOCK_SIZE);
     let core = node.start(vmid, CORES[1], BLOCK);
-    assert_eq!(call(&node, core, &[MONITOR_RESET_VCPU]), (refused(MONITOR_INVALID), Outcome::Resume));
+    assert_eq!(node.ask(core, &[MONITOR_RESET_VCPU]), (refused(MONITOR_INVALID), Outcome::Resume));
     let guest = guest_with_one_page(&node, core);
     assert!(![vmid, node.enclave(other)].contains(&guest.vmid.into()));
     assert_eq!(node.call(&[MONITOR_SHARE, vmid, other, 1]), 0);
@@ -37,11 +32,7 @@ fn a_guest_gets_only_what_its_enclave_holds() {
         (1 << 44, BLOCK, MONITOR_INVALID),
         (LARGE_PAGE_SIZE, BLOCK + 4096, MONITOR_INVALID),
     ] {
-        assert_eq!(
-            call(&node, core, &[MONITOR_MAP_GUEST, address, target]).0,
-            refused(failure),
-            "{target:#x}"
-        );
+        assert_eq!(node.ask(core, &[MONITOR_MAP_GUEST, address, target]).0, refused(failure), "{target:#x}");
     }
     assert_eq!(node.call(&[MONITOR_MAP_GUEST, LARGE_PAGE_SIZE, BLOCK]), refused(MONITOR_DENIED));
     let reached =
@@ -101,6 +92,8 @@ fn a_guest_ends_with_its_enclave() {
 #[test]
 fn an_exit_shows_and_changes_only_its_operand() {
     const ABORT: u64 = 0x9300_0006;
+    let start =
+        VcpuStart { stage2: Stage2 { root: 0, vmid: 0 }, entry: 0, context: 0, affinity: 0, secure: None };
     // The syndrome, what the enclave sees as the value, and x7 after an answer of 0x1ff80.
     for (syndrome, shown, x7) in [
         (ABORT | 1 << 22 | 7 << 16 | 1 << 6, 0x7788, 0x5566_7788),
@@ -111,8 +104,8 @@ fn an_exit_shows_and_changes_only_its_operand() {
         (0x6200_0000 | 7 << 5 | 1, 0, 0x1_ff80),
     ] {
         let mut expected = registers(&[0, 1, 2, 3, 4, 5, 6, 0x5566_7788]);
-        let mut vcpu = Vcpu::new(expected.clone());
-        assert_eq!(vcpu.exit(Some(trap(syndrome, 0xd000_0050)))[2..], [shown, 0, 0], "{syndrome:#x}");
+        let mut vcpu = Vcpu::new(start, expected.clone());
+        assert_eq!(vcpu.show(trap(syndrome, 0xd000_0050))[2..], [shown, 0, 0], "{syndrome:#x}");
         // The second answer has no question.
         assert!(!vcpu.resume(RESUME_DONE, 0x1_ff80) && !vcpu.resume(RESUME_DONE, 1));
         (expected.x[7], expected.pc) = (x7, PC + 4);

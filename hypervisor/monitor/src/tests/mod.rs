@@ -1,10 +1,16 @@
 //! Host tests. They drive the monitor as EL1 does, through traps, on the fake machine.
 
+mod attestation;
+mod dma;
+mod donation;
+mod donation_model;
 mod enclaves;
 mod guests;
 mod model;
 mod node;
 mod platform;
+mod secure;
+mod secure_vcpu;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -13,8 +19,10 @@ use skerry_abi::BLOCK_SIZE;
 use skerry_abi::monitor::*;
 
 use crate::arch::fake::{CORES, Machine};
+use crate::attestation::Keys;
 use crate::cores::{Launch, World};
 use crate::monitor::{Config, Monitor};
+use crate::platform::protection::Protection;
 use crate::platform::{Platform, Ranges};
 use crate::tables::Pool;
 use crate::trap::{Outcome, Registers, Trap};
@@ -63,11 +71,16 @@ impl Node {
     }
 
     fn with(address_bits: u32, table_pages: usize) -> Self {
+        Self::build(address_bits, table_pages, None)
+    }
+
+    fn build(address_bits: u32, table_pages: usize, protection: Option<(Protection, Keys)>) -> Self {
+        let (protection, keys) = protection.unzip();
         let entries = Vec::leak((0..table_pages * 512).map(|_| AtomicU64::new(u64::MAX)).collect());
         let mut memory = Ranges::default();
         MEMORY.iter().for_each(|bank| memory.add(bank.start, bank.end - bank.start).unwrap());
-        let platform = Platform { memory, distributor: DISTRIBUTOR, console: None };
-        let config = Config { platform, reserved: RESERVED, address_bits, boot_affinity: CORES[0] };
+        let platform = Platform { memory, distributor: DISTRIBUTOR, console: None, protection };
+        let config = Config { platform, reserved: RESERVED, address_bits, boot_affinity: CORES[0], keys };
         let machine = Machine::new(entries, RESERVED.start, address_bits);
         Self(Box::new(Monitor::new(machine, config, Pool::new(entries, RESERVED.start)).unwrap()))
     }
@@ -116,6 +129,13 @@ impl Node {
             self.machine().powered.borrow_mut().remove(&core.affinity);
         }
         outcome
+    }
+
+    /// An enclave's core makes a call.
+    fn ask(&self, core: Core, arguments: &[u64]) -> (u64, Outcome) {
+        let mut after = registers(arguments);
+        let outcome = self.0.handle(core.slot, core.launch.world, trap(SMC, 0), &mut after);
+        (after.x[0], outcome)
     }
 
     /// An enclave's core writes to memory. Returns whether it could.

@@ -1,7 +1,11 @@
+use dtoolkit::Node;
 use dtoolkit::fdt::Fdt;
 use dtoolkit::model::{DeviceTree, DeviceTreeNode, DeviceTreeProperty};
 use fastrand::Rng;
 
+use crate::arch::fake::Machine;
+use crate::arch::fake::devices::SMMU;
+use crate::platform::protection::{Protection, hide_devices};
 use crate::platform::{Ranges, acpi, device_tree};
 
 fn node(name: &str, texts: &[(&str, &str)], cells: &[(&str, &[u32])]) -> DeviceTreeNode {
@@ -110,5 +114,58 @@ fn ranges_merge_in_any_order() {
                 "{seed}"
             );
         }
+    }
+}
+
+/// Like QEMU's `virt`. The first `streams` requesters of its PCI host lie behind the SMMU.
+fn protectable_board(streams: u32, chosen: &[(&str, &[u32])]) -> Vec<u8> {
+    let mut tree = DeviceTree::new();
+    let device = |name, kind, address: u64, more: (&str, &[u32])| {
+        node(name, &[("compatible", kind)], &[("reg", &[0, address as u32, 0x1000]), more])
+    };
+    let host: [(&str, &[u32]); 2] = [("reg", &[0x40, 0, 0x1000_0000]), ("iommu-map", &[0, 7, 0, streams])];
+    for child in [
+        node(
+            "gic",
+            &[("compatible", "arm,gic-v3")],
+            &[("reg", &[0, 0x800_0000, 0x1_0000, 0, 0x80a_0000, 0x4_0000])],
+        ),
+        device("smmu", "arm,smmu-v3", SMMU, ("phandle", &[7])),
+        device("uart", "arm,pl011", 0x900_0000, ("interrupts", &[1])),
+        device("virtio", "virtio,mmio", 0xa00_0000, ("interrupts", &[2])),
+        node("pcie", &[("compatible", "pci-host-ecam-generic"), ("device_type", "pci")], &host),
+        node("chosen", &[], chosen),
+    ] {
+        tree.root.add_child(child);
+    }
+    tree.to_dtb()
+}
+
+#[test]
+fn linux_keeps_only_devices_that_cannot_reach_a_guest() {
+    const CHOSEN: [(&str, &[u32]); 2] = [("skerry,platform-key", &[0x4000_0000]), ("rng-seed", &[1; 8])];
+    let machine = Machine::new(&[], 0, 44);
+    let survey = |blob: &[u8]| Protection::survey(Fdt::new(blob).unwrap(), &machine, 0..1, 44);
+    let blob = protectable_board(0x1_0000, &CHOSEN);
+    let mut kept: Vec<_> = survey(&blob).unwrap().devices.iter().map(|range| range.start).collect();
+    kept.sort_unstable();
+    assert_eq!(kept, [0x800_0000, 0x900_0000, 0x40 << 32]);
+
+    let mut copy = blob.clone();
+    hide_devices(Fdt::new(&blob).unwrap(), &mut copy);
+    let tree = DeviceTree::from_fdt(&Fdt::new(&copy).unwrap());
+    let has = |name, property| tree.root.child(name).unwrap().property(property).is_some();
+    assert_eq!(
+        ["gic", "uart", "pcie", "smmu", "virtio"].map(|name| has(name, "compatible")),
+        [true, true, true, false, false]
+    );
+    assert!(!has("pcie", "iommu-map"));
+
+    for (streams, chosen, reason) in [
+        (0x100, &CHOSEN[..], "behind an SMMU"),
+        (0x1_0000, &CHOSEN[1..], "no key"),
+        (0x1_0000, &CHOSEN[..1], "rng-seed"),
+    ] {
+        assert!(survey(&protectable_board(streams, chosen)).err().unwrap().contains(reason), "{reason}");
     }
 }

@@ -20,6 +20,7 @@
 struct skerry_machine {
 	bool psci_by_hvc;
 	bool has_monitor;
+	bool protects_guests;
 	/* The smallest line of any data cache, in bytes. */
 	unsigned int cache_line;
 	struct irq_domain *gic_domain;

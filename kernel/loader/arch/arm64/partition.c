@@ -20,6 +20,23 @@
 module_param_named(monitor, skerry_machine.has_monitor, bool, 0444);
 MODULE_PARM_DESC(monitor, "Shows, once the pool is reserved, whether the node runs under the monitor");
 
+module_param_named(protects, skerry_machine.protects_guests, bool, 0444);
+MODULE_PARM_DESC(protects, "Shows, likewise, whether guests can be secure");
+
+static int show_denials(char *text, const struct kernel_param *parameter)
+{
+	return sysfs_emit(text, "%lu\n", !skerry_machine.has_monitor ? 0 :
+			  skerry_monitor_call(SKERRY_MONITOR_PROBE, 0, 0, 0, 0).a3);
+}
+
+static int refuse_to_set(const char *text, const struct kernel_param *parameter)
+{
+	return -EPERM;
+}
+
+module_param_call(denials, refuse_to_set, show_denials, NULL, 0444);
+MODULE_PARM_DESC(denials, "Counts the node's accesses to the memory of secure guests");
+
 struct arm_smccc_res skerry_monitor_call(u32 function, u64 x1, u64 x2, u64 x3, u64 x4)
 {
 	struct arm_smccc_res result;
@@ -40,7 +57,19 @@ int skerry_monitor_probe(char *error)
 		return skerry_explain(error, -EPROTO,
 				      "the monitor has ABI version %lu and the module %u: boot the monitor that came with this skerry.ko",
 				      answer.a1, (u32)SKERRY_MODULE_ABI);
+	skerry_machine.protects_guests = skerry_machine.has_monitor && answer.a2 == 1;
 	pr_info("enclaves run %s the monitor\n", skerry_machine.has_monitor ? "under" : "without");
+	return 0;
+}
+
+int skerry_arch_check_protection(char *error)
+{
+	if (!skerry_machine.has_monitor)
+		return skerry_explain(error, -EOPNOTSUPP,
+				      "the hafnium class needs the monitor: boot monitor.img in the kernel's place");
+	if (!skerry_machine.protects_guests)
+		return skerry_explain(error, -EOPNOTSUPP,
+				      "the monitor cannot protect a hafnium guest here: it needs a direct boot, an SMMUv3 and a platform key, and the boot console says what it lacked");
 	return 0;
 }
 
@@ -171,6 +200,21 @@ void skerry_arch_partition_stop(const struct skerry_partition *partition, u32 co
 	wake_cores(partition, cores);
 }
 
+/* Has the monitor wipe what a secure guest has had, and give it back. */
+static void reclaim(u64 id)
+{
+	ktime_t start = ktime_get();
+	unsigned long size = 0;
+
+	while (skerry_monitor_call(SKERRY_MONITOR_RECLAIM, id, 0, 0, 0).a0 == 1) {
+		size += SZ_2M;
+		cond_resched();
+	}
+	if (size)
+		pr_info("the monitor has wiped %lu MiB in %lld us\n", size / SZ_1M,
+			ktime_us_delta(ktime_get(), start));
+}
+
 /* The monitor refuses while a lost core is inside, and so keeps that core from all memory. */
 void skerry_arch_partition_destroy(struct skerry_partition *partition)
 {
@@ -178,6 +222,8 @@ void skerry_arch_partition_destroy(struct skerry_partition *partition)
 
 	scoped_guard(spinlock, &partition->sharing_lock)
 		WRITE_ONCE(partition->id, 0);
+	if (id)
+		reclaim(id);
 	if (id && skerry_monitor_call(SKERRY_MONITOR_DESTROY, id, 0, 0, 0).a0)
 		pr_err("the monitor keeps VMID %llu, which still has a core\n", id);
 	skerry_sharing_end(partition);

@@ -25,3 +25,9 @@ void skerry_arch_unshare(struct skerry_partition *partition, phys_addr_t start, 
 void skerry_arch_partition_destroy(struct skerry_partition *partition)
 {
 }
+
+int skerry_arch_check_protection(char *error)
+{
+	return skerry_explain(error, -EOPNOTSUPP,
+			      "the hafnium class does not run on x86-64: use an arm64 node, or the palacios class");
+}

@@ -5,15 +5,14 @@ use std::fs::File;
 
 use anyhow::{Context, Result};
 use linux_loader::loader::{KernelLoader, PE};
-use skerry_abi::guest::{GUEST_ARM64_CONSOLE, GuestStart};
+use skerry_abi::guest::{
+    GUEST_ARM64_CONSOLE, GUEST_ARM64_KERNEL as KERNEL, GUEST_ARM64_TREE as DEVICE_TREE, GuestStart,
+};
 use vm_memory::{Bytes, GuestAddress, GuestMemory};
 
 use super::device_tree;
 use crate::boot::Machine;
 
-/// Linux takes 0 for no device tree.
-const DEVICE_TREE: u64 = 2 << 20;
-const KERNEL: u64 = 4 << 20;
 /// In the Image's header: its size in memory.
 const IMAGE_SIZE_OFFSET: u64 = 16;
 

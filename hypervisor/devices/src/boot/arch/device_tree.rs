@@ -1,13 +1,18 @@
-//! The device tree of an arm64 guest.
+//! The device tree of an arm64 guest. `skerry verify` knows every property of a secure guest's.
 
 use anyhow::Result;
-use skerry_abi::guest::{GUEST_ARM64_DISTRIBUTOR, GUEST_ARM64_REDISTRIBUTORS, GUEST_DEVICE_SIZE};
+use skerry_abi::guest::{
+    GUEST_ARM64_DISTRIBUTOR, GUEST_ARM64_REDISTRIBUTORS, GUEST_DEVICE_SIZE, GUEST_WINDOW, GUEST_WINDOW_SIZE,
+};
 use vm_fdt::{FdtWriter, FdtWriterResult};
 use vm_memory::{GuestMemory, GuestMemoryRegion};
 
 use crate::boot::{Machine, seed};
 
 const GIC_HANDLE: u32 = 1;
+/// A secure guest's window has two pools, so that a burst of file I/O cannot cut it off from the shim.
+const POOL_HANDLES: [u32; 2] = [2, 3];
+const POOL_SIZE: u64 = GUEST_WINDOW_SIZE / 2;
 const DISTRIBUTOR_SIZE: u64 = 64 << 10;
 const REDISTRIBUTOR_SIZE: u64 = 128 << 10;
 
@@ -39,10 +44,17 @@ pub fn build(machine: &Machine, command_line: &str) -> Result<Vec<u8>> {
         tree.property_u32("interrupt-parent", GIC_HANDLE)?;
         node(tree, "chosen", |tree| {
             tree.property_string("bootargs", command_line)?;
+            // A secure guest's entropy comes from the monitor.
+            if machine.is_secure() {
+                return Ok(());
+            }
             tree.property("rng-seed", &random_seed)?;
             tree.property("kaslr-seed", &layout_seed)
         })?;
         add_memory(tree, machine)?;
+        if machine.is_secure() {
+            add_pools(tree)?;
+        }
         add_cores(tree, machine)?;
         add_interrupts(tree, machine)?;
         add_devices(tree, machine)
@@ -56,6 +68,23 @@ fn add_memory(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
     node(tree, "memory@0", |tree| {
         tree.property_string("device_type", "memory")?;
         tree.property_array_u64("reg", &ranges)
+    })
+}
+
+fn add_pools(tree: &mut FdtWriter) -> FdtWriterResult<()> {
+    node(tree, "reserved-memory", |tree| {
+        tree.property_u32("#address-cells", 2)?;
+        tree.property_u32("#size-cells", 2)?;
+        tree.property_null("ranges")?;
+        POOL_HANDLES.into_iter().zip([GUEST_WINDOW, GUEST_WINDOW + POOL_SIZE]).try_for_each(
+            |(handle, start)| {
+                node(tree, &format!("pool@{start:x}"), |tree| {
+                    tree.property_string("compatible", "restricted-dma-pool")?;
+                    tree.property_array_u64("reg", &[start, POOL_SIZE])?;
+                    tree.property_phandle(handle)
+                })
+            },
+        )
     })
 }
 
@@ -105,6 +134,11 @@ fn add_devices(tree: &mut FdtWriter, machine: &Machine) -> FdtWriterResult<()> {
                 if device.is_bridge() { "skerry,bridge" } else { "virtio,mmio" },
             )?;
             tree.property_null("dma-coherent")?;
+            if machine.is_secure() {
+                // The disk comes first, and the file system last.
+                let holds_files = [0, machine.slots - 1].contains(&device.slot);
+                tree.property_u32("memory-region", POOL_HANDLES[usize::from(holds_files)])?;
+            }
             tree.property_array_u64("reg", &[device.address, GUEST_DEVICE_SIZE])?;
             tree.property_array_u32("interrupts", &[SPI, device.interrupt, RISING_EDGE])
         })

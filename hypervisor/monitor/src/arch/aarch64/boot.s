@@ -121,5 +121,5 @@ resume_caller:
 // The monitor's state is built on this stack, so it is larger than the others.
 .bss
 .balign 16
-    .skip 384 << 10
+    .skip 640 << 10
 boot_stack_top:

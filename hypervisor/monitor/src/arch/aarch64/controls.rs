@@ -6,10 +6,17 @@
 use skerry_monitor::platform::Error;
 use skerry_monitor::tables::first_level;
 
-use crate::registers::{feature, read, set, synchronize};
+use crate::registers::{feature, read, set, swapped, synchronize};
 
 /// In any translation control register: 4 KiB pages, and walks that are write-back and inner shareable.
 pub const CACHED_WALKS: u64 = 0x3500;
+
+/// In HCR_EL2: ATA.
+const MEMORY_TAGS: u64 = 1 << 56;
+/// With APK, API and EnSCXT: pointer authentication and context numbers.
+const UNTRAPPED: u64 = MEMORY_TAGS | 1 << 40 | 1 << 41 | 1 << 53;
+/// TIDCP, TACR and TERR: the registers of the implementation, and of errors.
+const TRAP_IMPLEMENTATION: u64 = 1 << 20 | 1 << 21 | 1 << 36;
 
 /// PARange, limited to what four levels of tables reach.
 pub fn address_size() -> u64 {
@@ -40,8 +47,6 @@ pub fn configure() {
     const CLEAN_BY_SET_AND_WAY: u64 = 1 << 1;
     const TRAP_SMC: u64 = 1 << 19;
     const EL1_IS_AARCH64: u64 = 1 << 31;
-    /// APK, API, EnSCXT and ATA: pointer authentication, context numbers and memory tags.
-    const UNTRAPPED: u64 = 1 << 40 | 1 << 41 | 1 << 53 | 1 << 56;
     set!("hcr_el2", STAGE2 | CLEAN_BY_SET_AND_WAY | TRAP_SMC | EL1_IS_AARCH64 | UNTRAPPED);
     set!("hstr_el2", 0);
     set!("vpidr_el2", read!("midr_el1"));
@@ -66,19 +71,22 @@ pub fn configure() {
     allow_extensions();
 }
 
-fn has_sme() -> bool {
+pub fn has_sve() -> bool {
+    feature(read!("id_aa64pfr0_el1"), 32) != 0
+}
+
+pub fn has_sme() -> bool {
     feature(read!("id_aa64pfr1_el1"), 24) != 0
 }
 
 /// Floating point, SVE and SME, at their full lengths.
 fn allow_vectors() {
     const LONGEST: u64 = 0xf;
-    let has_sve = feature(read!("id_aa64pfr0_el1"), 32) != 0;
     // TZ and TSM are RES1 without their features.
-    set!("cptr_el2", 0x22ff | u64::from(!has_sve) << 8 | u64::from(!has_sme()) << 12);
+    set!("cptr_el2", 0x22ff | u64::from(!has_sve()) << 8 | u64::from(!has_sme()) << 12);
     // The length registers trap until that has taken effect.
     synchronize!("isb");
-    if has_sve {
+    if has_sve() {
         set!("s3_4_c1_c2_0", LONGEST); // ZCR_EL2
     }
     if has_sme() {
@@ -115,12 +123,57 @@ fn allow_profiling() {
 
 /// For an enclave and its guest. A buffer of either would go on writing while the other runs, at the other's
 /// addresses. A reset has turned the buffers off. They stay EL1's, since EL2's have no stage 2.
-pub fn trap_profiling() {
+pub fn configure_for_enclave() {
     const BUFFERS_UNTRAPPED: u64 = 1 << 12 | 1 << 24;
     const TRAP_SAMPLING_AND_FILTERS: u64 = 1 << 14 | 1 << 19;
     const TRAP_TRACE_UNIT: u64 = 1 << 20;
+    configure();
     set!("mdcr_el2", read!("mdcr_el2") & !BUFFERS_UNTRAPPED | TRAP_SAMPLING_AND_FILTERS);
     set!("cptr_el2", read!("cptr_el2") | TRAP_TRACE_UNIT);
+}
+
+/// Once it hosts, an enclave is stopped if it touches any of its guest's state that stays in the CPU.
+pub fn confine_host() {
+    const ORDERING_REGIONS: u64 = 1 << 35;
+    /// TZ, TFP, TSM and TAM.
+    const VECTORS_AND_ACTIVITY: u64 = 1 << 8 | 1 << 10 | 1 << 12 | 1 << 30;
+    /// TPMCR, TPM, TDA, TDOSA and TDRA.
+    const COUNTERS_AND_DEBUG: u64 = 0b11 << 5 | 0b111 << 9;
+    set!("hcr_el2", read!("hcr_el2") & !UNTRAPPED | TRAP_IMPLEMENTATION | ORDERING_REGIONS);
+    set!("cptr_el2", read!("cptr_el2") | VECTORS_AND_ACTIVITY);
+    set!("mdcr_el2", read!("mdcr_el2") | COUNTERS_AND_DEBUG);
+    // Neither side has the physical timer.
+    set!("cnthctl_el2", 0b01);
+    // Its own debug exceptions would tell it where the guest's breakpoints are.
+    set!("mdscr_el1", 0);
+}
+
+swapped! {
+    /// The controls that differ between a guest and its enclave.
+    pub struct Traps {
+        general: "hcr_el2",
+        vectors: "cptr_el2",
+        debug: "mdcr_el2",
+        gic_interface: "icc_sre_el2",
+        affinity: "vmpidr_el2",
+    }
+}
+
+impl Traps {
+    /// Call this before `confine_host`.
+    pub fn for_guest(affinity: u64) -> Self {
+        const INTERRUPTS_AND_ERRORS: u64 = 0b111 << 3;
+        /// ICC_SRE_EL1 has no virtual copy, so it traps.
+        const SYSTEM_REGISTERS_ONLY: u64 = 0b0111;
+        Self {
+            // Wiping would leave memory tags as they were.
+            general: read!("hcr_el2") & !MEMORY_TAGS | INTERRUPTS_AND_ERRORS | TRAP_IMPLEMENTATION,
+            vectors: read!("cptr_el2"),
+            debug: read!("mdcr_el2"),
+            gic_interface: SYSTEM_REGISTERS_ONLY,
+            affinity: 1 << 31 | affinity & 0xff_ffff,
+        }
+    }
 }
 
 /// Later extensions trap unless a bit says otherwise.

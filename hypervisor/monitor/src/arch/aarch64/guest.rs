@@ -1,52 +1,25 @@
 //! The switch between an enclave and its guest, on one core.
 //!
-//! Only the registers that a co-kernel uses while it hosts are switched. It takes no exception, and leaves
-//! vectors and timers alone, so the guest's stay in the CPU.
+//! A co-kernel that hosts has no use for vectors, debugging or timers. So the guest's stay in the CPU.
 
-use skerry_abi::monitor::{LIST_REGISTERS, MONITOR_NOT_SUPPORTED};
+use skerry_abi::monitor::{LIST_REGISTERS, MONITOR_DENIED, MONITOR_NOT_SUPPORTED};
 use skerry_monitor::arch::{Hardware, Stage2};
+use skerry_monitor::monitor::Monitor;
 use skerry_monitor::trap::Registers;
-use skerry_monitor::vcpu::Vcpu;
+use skerry_monitor::vcpu::{Exit, Vcpu, VcpuStart};
 
+use crate::controls::{self, Traps};
+use crate::el1::{self, SystemRegisters};
 use crate::hardware::Cpu;
-use crate::registers::{feature, read, set, synchronize};
+use crate::registers::{clear, read, set, synchronize};
 use crate::world::{SCTLR_EL1_RESET, at_reset, enter, raise_undefined};
 
-macro_rules! switched {
-    ($($field:ident: $register:literal,)*) => {
-        /// The state of the side that is not running.
-        #[derive(Default)]
-        struct Dormant {
-            control: u64,
-            translation: u64,
-            more_translation: u64,
-            $($field: u64,)*
-        }
-
-        impl Dormant {
-            fn swap_plain_registers(&mut self) {
-                $(
-                    let running = read!($register);
-                    set!($register, self.$field);
-                    self.$field = running;
-                )*
-            }
-        }
-    };
-}
-
-switched! {
-    lower_tables: "ttbr0_el1",
-    upper_tables: "ttbr1_el1",
-    attributes: "mair_el1",
-    more_attributes: "amair_el1",
-    vectors: "vbar_el1",
-    thread: "tpidr_el1",
-    stack: "sp_el1",
-    debug: "mdscr_el1",
-    traps: "hcr_el2",
-    gic_interface: "icc_sre_el2",
-    affinity: "vmpidr_el2",
+/// The state of the side that is not running.
+struct Dormant {
+    control: u64,
+    translation: u64,
+    registers: SystemRegisters,
+    traps: Traps,
 }
 
 impl Dormant {
@@ -62,13 +35,8 @@ impl Dormant {
         synchronize!("isb");
         set!("sctlr_el1", control | MMU);
         synchronize!("isb");
-        self.swap_plain_registers();
-        // ID_AA64MMFR3_EL1 announces TCR2_EL1, which changes what table entries mean.
-        if feature(read!("s3_0_c0_c7_3"), 0) != 0 {
-            let running = read!("s3_0_c2_c0_3");
-            set!("s3_0_c2_c0_3", self.more_translation);
-            self.more_translation = running;
-        }
+        self.registers.swap();
+        self.traps.swap();
         cpu.load(stage2);
         set!("sctlr_el1", self.control);
         synchronize!("isb");
@@ -77,93 +45,94 @@ impl Dormant {
     }
 }
 
-pub struct Guest {
-    vcpu: Vcpu,
-    stage2: Stage2,
-    dormant: Dormant,
+/// A secure guest's virtual timer, while its enclave runs.
+#[derive(Default)]
+struct Timer {
+    control: u64,
+    deadline: u64,
 }
 
-/// Zeroes the first `$count` of some registers. The others do not exist.
-macro_rules! clear {
-    ($count:expr, $($register:literal),*) => {
-        let mut left = $count;
-        $(if left > 0 { set!($register, 0); left -= 1; })*
-        let _ = left;
-    };
+impl Timer {
+    /// Leaves only whether it is due, since the enclave must still find its interrupt.
+    fn hide() -> Self {
+        const DUE: u64 = 1 << 2;
+        let timer = Self { control: read!("cntv_ctl_el0"), deadline: read!("cntv_cval_el0") };
+        set!("cntv_cval_el0", if timer.control & DUE == 0 { u64::MAX } else { 0 });
+        timer
+    }
+
+    fn restore(&self) {
+        set!("cntv_cval_el0", self.deadline);
+        set!("cntv_ctl_el0", self.control);
+    }
+}
+
+pub struct Guest {
+    vcpu: Vcpu,
+    dormant: Dormant,
+    timer: Option<Timer>,
 }
 
 impl Guest {
-    /// The arguments are those of `MONITOR_RESET_VCPU`.
-    pub fn reset(stage2: Stage2, [entry, context, affinity]: [u64; 3]) -> Result<Self, u64> {
-        /// Interrupts and SErrors come here, and registers of the implementation or of errors trap.
-        const TRAPS: u64 = 0b111 << 3 | 1 << 20 | 1 << 21 | 1 << 36;
-        /// Wiping leaves memory tags as they were.
-        const MEMORY_TAGS: u64 = 1 << 56;
-        /// ICC_SRE_EL1 has no virtual copy, so it traps.
-        const SYSTEM_REGISTERS_ONLY: u64 = 0b0111;
-
+    pub fn reset(start: VcpuStart) -> Result<Self, u64> {
         let interface = read!("ich_vtr_el2");
         let (lists, priority_words) =
             ((interface & 0x1f) + 1, 1 << ((interface >> 26 & 7).saturating_sub(4)));
         if lists < LIST_REGISTERS {
             return Err(MONITOR_NOT_SUPPORTED);
         }
-        clear!(
-            lists,
-            "ich_lr0_el2",
-            "ich_lr1_el2",
-            "ich_lr2_el2",
-            "ich_lr3_el2",
-            "ich_lr4_el2",
-            "ich_lr5_el2",
-            "ich_lr6_el2",
-            "ich_lr7_el2",
-            "ich_lr8_el2",
-            "ich_lr9_el2",
-            "ich_lr10_el2",
-            "ich_lr11_el2",
-            "ich_lr12_el2",
-            "ich_lr13_el2",
-            "ich_lr14_el2",
-            "ich_lr15_el2"
-        );
-        clear!(priority_words, "ich_ap0r0_el2", "ich_ap0r1_el2", "ich_ap0r2_el2", "ich_ap0r3_el2");
-        clear!(priority_words, "ich_ap1r0_el2", "ich_ap1r1_el2", "ich_ap1r2_el2", "ich_ap1r3_el2");
+        clear!(lists, "ich_lr{}_el2", 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        clear!(priority_words, "ich_ap0r{}_el2", 0 1 2 3);
+        clear!(priority_words, "ich_ap1r{}_el2", 0 1 2 3);
         set!("ich_vmcr_el2", 0);
-        // A reset may have left the node's addresses in these.
-        clear!(7, "sp_el0", "elr_el1", "spsr_el1", "esr_el1", "far_el1", "par_el1", "contextidr_el1");
-        // The guest's memory may have held other code.
-        synchronize!("ic iallu", "dsb nsh", "isb");
+        // An earlier vCPU of this core has left the enclave's traps in force.
+        controls::configure_for_enclave();
+        el1::scrub_unswapped();
+        // The guest's memory may have held other code, and the TLB may hold another vCPU's translations.
+        synchronize!("tlbi alle1", "ic iallu", "dsb nsh", "isb");
         let dormant = Dormant {
             control: SCTLR_EL1_RESET,
-            traps: read!("hcr_el2") & !MEMORY_TAGS | TRAPS,
-            gic_interface: SYSTEM_REGISTERS_ONLY,
-            affinity: 1 << 31 | affinity & 0xff_ffff,
-            ..Dormant::default()
+            translation: 0,
+            registers: SystemRegisters::default(),
+            traps: Traps::for_guest(start.affinity),
         };
-        Ok(Self { vcpu: Vcpu::new(at_reset(entry, context)), stage2, dormant })
+        controls::confine_host();
+        let vcpu = Vcpu::new(start, at_reset(start.entry, start.context));
+        Ok(Self { vcpu, dormant, timer: start.secure.map(|_| Timer::default()) })
     }
 
     /// Serves `MONITOR_RUN_VCPU` for the enclave with these registers and this stage 2.
-    pub fn run(&mut self, cpu: &Cpu, enclave: &mut Registers, stage2: Stage2) {
+    pub fn run(&mut self, monitor: &Monitor<Cpu>, enclave: &mut Registers, stage2: Stage2) {
         const ENABLED: u64 = 1;
         const WHEN_LISTS_RUN_LOW: u64 = 1 << 1;
 
+        if !self.vcpu.can_run() {
+            enclave.x[0] = MONITOR_DENIED.wrapping_neg();
+            return;
+        }
         let [_, how, value, more_waits, _, first, second, third, fourth, ..] = enclave.x;
-        self.dormant.swap(cpu, self.stage2);
+        self.dormant.swap(&monitor.hardware, self.vcpu.start.stage2);
+        self.timer.iter().for_each(Timer::restore);
         set!("ich_lr0_el2", first);
         set!("ich_lr1_el2", second);
         set!("ich_lr2_el2", third);
         set!("ich_lr3_el2", fourth);
         set!("ich_hcr_el2", ENABLED | if more_waits == 1 { WHEN_LISTS_RUN_LOW } else { 0 });
-        if self.vcpu.resume(how, value) {
-            raise_undefined(&mut self.vcpu.registers);
-        }
-        let trap = enter(&mut self.vcpu.registers);
-        enclave.x[..5].copy_from_slice(&self.vcpu.exit(trap));
+        let mut exit = if self.vcpu.resume(how, value) { Exit::Undefined } else { Exit::Served };
+        let shown = loop {
+            match exit {
+                Exit::Shown(shown) => break shown,
+                Exit::Undefined => raise_undefined(&mut self.vcpu.registers),
+                Exit::Served => {}
+            }
+            let trap = enter(&mut self.vcpu.registers);
+            exit = monitor.exit(&mut self.vcpu, trap);
+        };
+        enclave.x[..5].copy_from_slice(&shown);
         let lists = [read!("ich_lr0_el2"), read!("ich_lr1_el2"), read!("ich_lr2_el2"), read!("ich_lr3_el2")];
         enclave.x[5..9].copy_from_slice(&lists);
         set!("ich_hcr_el2", 0);
-        self.dormant.swap(cpu, stage2);
+        self.timer.iter_mut().for_each(|timer| *timer = Timer::hide());
+        self.dormant.swap(&monitor.hardware, stage2);
     }
 }

@@ -1,8 +1,11 @@
 //! The real CPU behind `Hardware`.
 
-use skerry_monitor::arch::{Hardware, Stage2};
+use core::ops::Range;
 
-use crate::registers::{read, set, synchronize};
+use skerry_monitor::arch::{Bus, Hardware, Stage2};
+
+use crate::registers::{clean_and_invalidate, read, set, synchronize};
+use crate::{ledger, window};
 
 unsafe extern "C" {
     fn core_entry();
@@ -10,6 +13,35 @@ unsafe extern "C" {
 
 pub struct Cpu {
     pub distributor: u64,
+}
+
+/// The library names only registers that the firmware has described. `install` maps those.
+impl Bus for Cpu {
+    fn read(&self, address: u64, size: u64) -> u64 {
+        synchronize!("dsb sy");
+        // SAFETY: see above.
+        unsafe {
+            match size {
+                1 => (address as *const u8).read_volatile().into(),
+                2 => (address as *const u16).read_volatile().into(),
+                4 => (address as *const u32).read_volatile().into(),
+                _ => (address as *const u64).read_volatile(),
+            }
+        }
+    }
+
+    fn write(&self, address: u64, size: u64, value: u64) {
+        synchronize!("dsb sy");
+        // SAFETY: see above.
+        unsafe {
+            match size {
+                1 => (address as *mut u8).write_volatile(value as u8),
+                2 => (address as *mut u16).write_volatile(value as u16),
+                4 => (address as *mut u32).write_volatile(value as u32),
+                _ => (address as *mut u64).write_volatile(value),
+            }
+        }
+    }
 }
 
 impl Hardware for Cpu {
@@ -52,10 +84,29 @@ impl Hardware for Cpu {
 
     fn ring(&self, interrupt: u32) {
         const GICD_ISPENDR: u64 = 0x200;
-        let register = self.distributor + GICD_ISPENDR + u64::from(interrupt / 32) * 4;
-        // Linux's handler must find the message that the interrupt announces.
-        synchronize!("dsb st");
-        // SAFETY: the distributor's first page is mapped, and holds this register for every SPI.
-        unsafe { (register as *mut u32).write_volatile(1 << (interrupt % 32)) };
+        self.write(self.distributor + GICD_ISPENDR + u64::from(interrupt / 32) * 4, 4, 1 << (interrupt % 32));
+    }
+
+    fn copy(&self, address: u64, bytes: &mut [u8]) {
+        window::with(address..address + bytes.len() as u64, |seen| {
+            // SAFETY: it is mapped. Whatever another core does to it meanwhile, any bytes are valid.
+            unsafe { (seen.start as *const u8).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
+        });
+    }
+
+    fn clean(&self, range: Range<u64>) {
+        window::with(range, clean_and_invalidate);
+    }
+
+    fn wipe(&self, range: Range<u64>) {
+        window::with(range, |seen| {
+            // SAFETY: it is mapped, and is not the monitor's.
+            unsafe { (seen.start as *mut u8).write_bytes(0, (seen.end - seen.start) as usize) };
+            clean_and_invalidate(seen);
+        });
+    }
+
+    fn remember(&self, range: Range<u64>) {
+        ledger::write(range);
     }
 }

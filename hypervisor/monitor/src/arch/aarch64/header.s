@@ -7,7 +7,7 @@ image_start:
     ccmp x18, #0, #0xd, pl          // Harmless, and its first bytes are "MZ".
     b direct_entry
     .quad 0                         // The offset from a 2 MiB boundary.
-    .quad {direct_size}             // + The memory that the loader leaves to us.
+    .quad {direct_size}             // The memory that the loader leaves to us.
     .quad 0b1000                    // Little-endian, any page size, anywhere in memory.
     .quad 0, 0, 0
     .ascii "ARM\x64"

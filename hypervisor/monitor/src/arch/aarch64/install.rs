@@ -10,6 +10,7 @@ use skerry_monitor::tables::{Access, MAX_ADDRESS_BITS, NoRoom, PAGE_SIZE, Pool, 
 
 use crate::layout::{self, OWN_TABLES, RESERVED_SIZE};
 use crate::registers::clean_and_invalidate;
+use crate::window;
 
 /// What the loaded copy tells the installed one.
 #[derive(Clone)]
@@ -39,13 +40,17 @@ pub unsafe fn install(base: u64, handoff: Handoff) -> ! {
     clean_and_invalidate(reserved.clone());
     // SAFETY: the caller's promise.
     let mut pool = unsafe { layout::pool(base, OWN_TABLES) };
-    let tables = own_tables(&mut pool, base, &handoff.platform).expect("four ranges fit in these tables");
+    let tables = own_tables(&mut pool, base, &handoff.platform).expect("the devices fit in these tables");
     ROOT.store(tables.root(), Relaxed);
     // SAFETY: one core runs, and the copy is complete and relocated before it is entered.
     unsafe {
         HANDOFF = Some(handoff);
-        // The compiler cannot see that the copy reads these two, and might otherwise drop the stores.
-        core::arch::asm!("/* {} {} */", in(reg) &raw const HANDOFF, in(reg) &raw const ROOT, options(nostack));
+        // The compiler cannot see that the copy reads these three, and might otherwise drop the stores.
+        core::arch::asm!(
+            "/* {} {} {} */",
+            in(reg) &raw const HANDOFF, in(reg) &raw const ROOT, in(reg) &raw const window::ENTRY,
+            options(nostack),
+        );
         core::ptr::copy_nonoverlapping(
             image.start as *const u8,
             base as *mut u8,
@@ -68,15 +73,21 @@ pub fn handoff() -> Handoff {
     unsafe { (&raw const HANDOFF).read() }.expect("`install` wrote it")
 }
 
-/// The monitor maps itself and two devices. It has no way to touch the memory of Linux or an enclave.
+/// The monitor maps itself, its devices and its window.
 fn own_tables(pool: &mut Pool, base: u64, platform: &Platform) -> Result<Tables, NoRoom> {
     let mut tables = Tables::new(pool, MAX_ADDRESS_BITS)?;
     let code_end = base + layout::code_size();
     tables.map(pool, base..code_end, Access::MONITOR_CODE)?;
     tables.map(pool, code_end..base + RESERVED_SIZE, Access::MONITOR_DATA)?;
-    for device in platform.console.into_iter().chain([platform.distributor]) {
+    let protection = platform.protection.as_ref();
+    let key = protection.and_then(|protection| protection.key.device());
+    for device in [platform.console, Some(platform.distributor), key].into_iter().flatten() {
         let page = device & !(PAGE_SIZE - 1);
         tables.map(pool, page..page + PAGE_SIZE, Access::MONITOR_DEVICE)?;
     }
+    for registers in protection.iter().flat_map(|protection| protection.masters.registers()) {
+        tables.map(pool, registers, Access::MONITOR_DEVICE)?;
+    }
+    window::prepare(pool, &mut tables)?;
     Ok(tables)
 }

@@ -2,27 +2,30 @@
 //!
 //! ```text
 //! The file, as loaded:  | monitor | Linux | then, without UEFI: | device tree | the monitor's memory |
-//! The monitor's memory: | monitor | stacks | its own tables | stage 2 tables |
+//! The monitor's memory: | monitor | stacks | its own tables | stage 2 tables | the ledger |
 //! ```
 
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 
 use skerry_monitor::cores::MAX_CORES;
-use skerry_monitor::tables::Pool;
+use skerry_monitor::tables::{PAGE_SIZE, Pool};
 
 /// Linux's Image must lie at a multiple of this.
 pub const LINUX_OFFSET: u64 = 2 << 20;
 pub const DEVICE_TREE_SIZE: u64 = 2 << 20;
-pub const RESERVED_SIZE: u64 = 16 << 20;
-/// What a direct boot needs beside Linux's own size, with room to align what follows Linux.
-pub const DIRECT_SIZE: u64 = 2 * LINUX_OFFSET + DEVICE_TREE_SIZE + RESERVED_SIZE;
+pub const RESERVED_SIZE: u64 = 24 << 20;
+/// This is fixed, or a reset into another Linux would move the monitor, and leave its old memory and its ledger behind.
+pub const LINUX_ROOM: u64 = 96 << 20;
+/// What a direct boot needs.
+pub const DIRECT_SIZE: u64 = LINUX_OFFSET + LINUX_ROOM + DEVICE_TREE_SIZE + RESERVED_SIZE;
 
 pub const STACKS_OFFSET: u64 = 1 << 20;
-pub const STACK_SIZE: u64 = 8 << 10;
+pub const STACK_SIZE: u64 = 16 << 10;
 const STACKS_END: u64 = STACKS_OFFSET + STACK_SIZE * MAX_CORES as u64;
-pub const OWN_TABLES: Range<u64> = STACKS_END..STACKS_END + (128 << 10);
-pub const STAGE2_TABLES: Range<u64> = OWN_TABLES.end..RESERVED_SIZE;
+pub const OWN_TABLES: Range<u64> = STACKS_END..STACKS_END + (256 << 10);
+pub const STAGE2_TABLES: Range<u64> = OWN_TABLES.end..LEDGER_OFFSET;
+pub const LEDGER_OFFSET: u64 = RESERVED_SIZE - PAGE_SIZE;
 
 unsafe extern "C" {
     static image_start: u8;

@@ -9,16 +9,20 @@
 mod console;
 mod controls;
 mod direct;
+mod el1;
 mod guest;
 mod hardware;
 mod install;
 mod layout;
+mod ledger;
 mod registers;
 mod uefi;
+mod window;
 mod world;
 
 use core::panic::PanicInfo;
 
+use skerry_monitor::attestation::Keys;
 use skerry_monitor::cores::AFFINITY_MASK;
 use skerry_monitor::monitor::{Config, Monitor};
 use skerry_monitor::tables::{Access, MAX_ADDRESS_BITS};
@@ -59,9 +63,14 @@ static MONITOR: Once<Monitor<Cpu>> = Once::new();
 extern "C" fn boot_core_main() -> ! {
     let Handoff { platform, entry, context, stage1 } = install::handoff();
     let base = layout::image().start;
+    let initrd = platform.protection.as_ref().map(|protection| protection.initrd.clone());
     let monitor = MONITOR.call_once(|| {
         let cpu = Cpu { distributor: platform.distributor };
         let config = Config {
+            keys: platform.protection.as_ref().map(|protection| {
+                let is_emulated = protection.key.device().is_some();
+                Keys::new(&protection.key.take(&cpu), &protection.seed, is_emulated)
+            }),
             platform,
             reserved: base..base + layout::RESERVED_SIZE,
             address_bits: controls::address_bits(),
@@ -71,6 +80,9 @@ extern "C" fn boot_core_main() -> ! {
         let pool = unsafe { layout::pool(base, layout::STAGE2_TABLES) };
         Monitor::new(cpu, config, pool).expect("Linux's stage 2 fits in the pool")
     });
+    if let Some(initrd) = initrd {
+        monitor.wipe_after_reset(ledger::read(), &initrd);
+    }
     console::say(format_args!("{} MiB at {base:#x}, starting Linux at EL1", layout::RESERVED_SIZE >> 20));
     world::run(monitor, 0, monitor.in_node(entry, context), stage1)
 }

@@ -4,7 +4,7 @@ use core::arch::asm;
 use core::ops::Range;
 
 macro_rules! read {
-    ($register:literal) => {{
+    ($register:expr) => {{
         let value: u64;
         // SAFETY: reading a system register changes nothing.
         unsafe { core::arch::asm!(concat!("mrs {}, ", $register), out(reg) value, options(nomem, nostack)) };
@@ -14,7 +14,7 @@ macro_rules! read {
 
 /// Only for registers that govern EL1 and EL0, which cannot disturb the monitor's own execution.
 macro_rules! set {
-    ($register:literal, $value:expr) => {{
+    ($register:expr, $value:expr) => {{
         let value: u64 = $value;
         // SAFETY: see above.
         unsafe { core::arch::asm!(concat!("msr ", $register, ", {}"), in(reg) value, options(nostack)) };
@@ -29,7 +29,39 @@ macro_rules! synchronize {
     };
 }
 
-pub(crate) use {read, set, synchronize};
+/// Zeroes the first `$count` of some numbered registers. The others do not exist.
+macro_rules! clear {
+    ($count:expr, $name:literal, $($number:literal)*) => {
+        $(if $number < $count {
+            // SAFETY: as for `set`.
+            unsafe { core::arch::asm!(concat!("msr ", $name, ", xzr"), const $number, options(nostack)) };
+        })*
+    };
+}
+
+/// Declares copies of some registers, each perhaps with the condition on which it exists.
+macro_rules! swapped {
+    ($(#[$doc:meta])* pub struct $name:ident { $($field:ident: $register:literal $(if $exists:expr)?,)* }) => {
+        $(#[$doc])*
+        #[derive(Default)]
+        pub struct $name {
+            $($field: u64,)*
+        }
+
+        impl $name {
+            /// Exchanges the copies with the registers.
+            pub fn swap(&mut self) {
+                $($(if $exists)? {
+                    let running = read!($register);
+                    set!($register, self.$field);
+                    self.$field = running;
+                })*
+            }
+        }
+    };
+}
+
+pub(crate) use {clear, read, set, swapped, synchronize};
 
 /// A 4-bit field of an ID register.
 pub fn feature(register: u64, shift: u32) -> u64 {

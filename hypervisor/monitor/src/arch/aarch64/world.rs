@@ -4,11 +4,12 @@ use skerry_abi::monitor::MONITOR_INVALID;
 use skerry_monitor::arch::Hardware;
 use skerry_monitor::cores::{Launch, World};
 use skerry_monitor::monitor::Monitor;
-use skerry_monitor::tables::{Access, MAX_ADDRESS_BITS};
+use skerry_monitor::tables::{Access, MAX_ADDRESS_BITS, PAGE_SIZE};
 use skerry_monitor::trap::{Outcome, Registers, Trap};
 use smccc::psci::PSCI_CPU_OFF;
 
 use crate::controls::{self, CACHED_WALKS};
+use crate::el1::{self, SystemRegisters};
 use crate::guest::Guest;
 use crate::hardware::Cpu;
 use crate::registers::{feature, read, set, synchronize};
@@ -31,23 +32,46 @@ pub fn at_reset(entry: u64, context: u64) -> Registers {
 /// Runs EL1 until it traps, or until an interrupt comes here.
 pub fn enter(registers: &mut Registers) -> Option<Trap> {
     // SAFETY: EL1 runs under a stage 2 without the monitor's memory, and returns here when it traps.
-    let interrupted = unsafe { run_el1(registers) };
-    (!interrupted).then(|| Trap {
-        syndrome: read!("esr_el2"),
-        virtual_address: read!("far_el2"),
-        fault_page: read!("hpfar_el2"),
-    })
+    while !unsafe { run_el1(registers) } {
+        let (syndrome, virtual_address) = (read!("esr_el2"), read!("far_el2"));
+        let trap = Trap { syndrome, virtual_address, fault_page: read!("hpfar_el2") };
+        if !trap.lacks_fault_page() {
+            return Some(trap);
+        }
+        // Otherwise EL1 has changed its tables since, and tries again.
+        if let Some(page) = translate(virtual_address) {
+            return Some(Trap { fault_page: page >> 8, ..trap });
+        }
+    }
+    None
+}
+
+/// The page to which EL1's own tables lead.
+fn translate(address: u64) -> Option<u64> {
+    const FAILED: u64 = 1;
+    let theirs = read!("par_el1");
+    // SAFETY: it changes only the register that is restored below.
+    unsafe { core::arch::asm!("at s1e1r, {}", "isb", in(reg) address, options(nostack)) };
+    let result = read!("par_el1");
+    set!("par_el1", theirs);
+    (result & FAILED == 0).then_some(result & ((1 << 52) - PAGE_SIZE))
 }
 
 /// EL1 starts as PSCI would leave it, or else with its MMU on and the tables at `stage1`.
 pub fn run(monitor: &Monitor<Cpu>, slot: usize, launch: Launch, stage1: Option<u64>) -> ! {
-    controls::configure();
-    if launch.world != World::Node {
-        controls::trap_profiling();
+    if launch.world == World::Node {
+        controls::configure()
+    } else {
+        controls::configure_for_enclave()
     }
     reset_el1();
     if let Some(root) = stage1 {
         continue_uefi(root);
+    } else {
+        // Neither a reset nor turning a core off need have cleared what a guest had there.
+        SystemRegisters::default().swap();
+        set!("tcr_el1", 0);
+        el1::scrub_unswapped();
     }
     monitor.hardware.load(launch.stage2);
     // A core misses the broadcast invalidations while it is off, and a reset need not empty its TLB.
@@ -61,12 +85,12 @@ pub fn run(monitor: &Monitor<Cpu>, slot: usize, launch: Launch, stage1: Option<u
             Outcome::Resume => {}
             Outcome::Undefined => raise_undefined(&mut registers),
             Outcome::PowerOff => break,
-            Outcome::ResetVcpu(stage2, arguments) => {
-                guest = Guest::reset(stage2, arguments);
+            Outcome::ResetVcpu(start) => {
+                guest = Guest::reset(start);
                 registers.x[0] = guest.as_ref().map_or_else(|failure| failure.wrapping_neg(), |_| 0);
             }
             Outcome::RunVcpu => match &mut guest {
-                Ok(guest) => guest.run(&monitor.hardware, &mut registers, launch.stage2),
+                Ok(guest) => guest.run(monitor, &mut registers, launch.stage2),
                 Err(failure) => registers.x[0] = failure.wrapping_neg(),
             },
         }

@@ -5,9 +5,12 @@ use core::convert::Infallible;
 use core::fmt;
 
 use skerry_abi::boot::PLATFORM_MONITOR;
-use skerry_abi::guest::GuestStart;
-use skerry_abi::monitor::{MONITOR_MAP_GUEST, MONITOR_RESET_VCPU, MONITOR_RUN_VCPU};
-use skerry_machine::{hosting, link};
+use skerry_abi::guest::{GUEST_WINDOW, GUEST_WINDOW_SIZE, GuestStart};
+use skerry_abi::monitor::{
+    MONITOR_DONATE, MONITOR_LAUNCH, MONITOR_MAP_GUEST, MONITOR_RESET_VCPU, MONITOR_RUN_VCPU,
+};
+use skerry_machine::memory::LARGE_PAGE_SIZE;
+use skerry_machine::{clock, hosting, link, log};
 
 use super::Board;
 use super::gic::Lists;
@@ -23,7 +26,7 @@ pub fn enable() -> Result<Hardware, Ending> {
     (link::control().platform_flags & PLATFORM_MONITOR != 0).then_some(Hardware).ok_or(refusal)
 }
 
-fn call(function: u64, [mut x1, mut x2, mut x3]: [u64; 3], lists: &mut Lists) -> (u64, [u64; 4]) {
+pub(super) fn call(function: u64, [mut x1, mut x2, mut x3]: [u64; 3], lists: &mut Lists) -> (u64, [u64; 4]) {
     let (x0, x4);
     // SAFETY: the monitor is there, and changes only these registers. A guest has none of our memory.
     unsafe {
@@ -44,14 +47,27 @@ fn ask(function: u64, arguments: [u64; 3], refusal: &'static str) -> Result<(), 
 }
 
 impl Hardware {
-    pub fn map(&self, memory: &Memory) -> Result<(), Ending> {
+    pub fn map(&self, memory: &mut Memory) -> Result<(), Ending> {
         const FULL: &str = "the monitor has no room for its tables. Wait for another enclave to end";
-        memory
-            .large_pages()
-            .try_for_each(|(address, physical)| ask(MONITOR_MAP_GUEST, [address, physical, 0], FULL))
+        const UNAVAILABLE: &str = "the monitor has refused its memory. Wait for another enclave to end";
+        const OVERSIZED: &str = "the monitor cannot measure its kernel and device tree. Reinstall Skerry";
+
+        let show = |(address, physical)| ask(MONITOR_MAP_GUEST, [address, physical, 0], FULL);
+        if link::control().guest.secure == 0 {
+            return memory.large_pages().try_for_each(show);
+        }
+        let (window, start) = (memory.take_window(), clock::monotonic());
+        memory.runs().try_for_each(|run| ask(MONITOR_DONATE, run, UNAVAILABLE))?;
+        log!("donated {} MiB in {} us", memory.size() >> 20, (clock::monotonic() - start) / 1000);
+        let offsets = (0..GUEST_WINDOW_SIZE).step_by(LARGE_PAGE_SIZE as usize);
+        offsets.map(|offset| (GUEST_WINDOW + offset, window + offset)).try_for_each(show)?;
+        ask(MONITOR_LAUNCH, [0; 3], OVERSIZED)
     }
 
     pub fn run(self, board: &Board, core: usize) -> Result<Infallible, Ending> {
+        #[cfg(feature = "faults")]
+        return vcpu::run(board, core, super::misdeeds::Misbehaving::new(self, &board.guest.memory));
+        #[cfg(not(feature = "faults"))]
         vcpu::run(board, core, self)
     }
 }

@@ -4,6 +4,9 @@ mod gic;
 #[cfg(target_os = "none")]
 #[allow(unsafe_code)]
 pub mod hardware;
+#[cfg(all(target_os = "none", feature = "faults"))]
+#[allow(unsafe_code)]
+mod misdeeds;
 mod psci;
 #[cfg(test)]
 mod tests;

@@ -46,7 +46,7 @@ pub fn enable() -> Result<Hardware, Ending> {
 
 impl Hardware {
     /// It needs three levels of tables, each of which is filled in order.
-    pub fn map(&self, memory: &Memory) -> Result<(), Ending> {
+    pub fn map(&self, memory: &mut Memory) -> Result<(), Ending> {
         let (table_flags, page_flags) = match self {
             Self::Svm(_) => svm::ENTRY_FLAGS,
             Self::Vmx(_) => vmx::ENTRY_FLAGS,

@@ -1,13 +1,17 @@
 //! A machine for host tests: PSCI firmware, a table walker, and a TLB that forgets only when told to.
 
+pub mod devices;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smccc::psci::error::{ALREADY_ON, DENIED, INVALID_PARAMETERS, SUCCESS};
 use smccc::psci::{AffinityState, PSCI_AFFINITY_INFO_64, PSCI_CPU_OFF, PSCI_CPU_ON_64};
 
+use self::devices::Devices;
 use super::{Hardware, Stage2};
 
 pub const CORE_ENTRY: u64 = 0xe12;
@@ -29,6 +33,10 @@ pub struct Machine {
     pub firmware_calls: RefCell<Vec<[u64; 4]>>,
     pub interrupts: RefCell<Vec<u32>>,
     pub loaded: RefCell<Option<Stage2>>,
+    /// The bytes of memory that are not zero.
+    pub bytes: RefCell<BTreeMap<u64, u8>>,
+    pub remembered: RefCell<Range<u64>>,
+    pub devices: Devices,
 }
 
 impl Machine {
@@ -43,7 +51,23 @@ impl Machine {
             firmware_calls: RefCell::default(),
             interrupts: RefCell::default(),
             loaded: RefCell::default(),
+            bytes: RefCell::default(),
+            remembered: RefCell::default(),
+            devices: Devices::default(),
         }
+    }
+
+    pub fn fill(&self, address: u64, bytes: &[u8]) {
+        self.bytes.borrow_mut().extend((address..).zip(bytes.iter().copied()));
+    }
+
+    pub fn is_blank(&self, range: Range<u64>) -> bool {
+        self.bytes.borrow().range(range).all(|(_, &byte)| byte == 0)
+    }
+
+    /// A word of the pool.
+    fn word(&self, address: u64) -> u64 {
+        self.memory[(address - self.base) as usize / 8].load(Relaxed)
     }
 
     /// What an access from EL1 reaches, or `None` if it faults.
@@ -59,11 +83,14 @@ impl Machine {
         assert!(root.is_multiple_of(8 << (self.address_bits - shift)), "the root is not aligned to its size");
         let mut place = root + 8 * (address >> shift);
         loop {
-            let entry = self.memory[(place - self.base) as usize / 8].load(Relaxed);
+            let entry = self.word(place);
             let output = entry & 0xffff_ffff_f000;
             match (entry & 3, shift) {
                 (3, 12) | (1, 21 | 30) => {
-                    assert_eq!(entry & 0x47c, 0x47c, "not accessed, readable and write-back");
+                    assert!(
+                        [0x47c, 0x444].contains(&(entry & 0x47c)),
+                        "not accessed, readable, and write-back or a device"
+                    );
                     let address = output + address % (1 << shift);
                     return Some(Translation { address, writable: entry & 0x80 != 0 });
                 }
@@ -106,5 +133,22 @@ impl Hardware for Machine {
 
     fn ring(&self, interrupt: u32) {
         self.interrupts.borrow_mut().push(interrupt);
+    }
+
+    fn copy(&self, address: u64, bytes: &mut [u8]) {
+        bytes.fill(0);
+        for (at, &byte) in self.bytes.borrow().range(address..address + bytes.len() as u64) {
+            bytes[(at - address) as usize] = byte;
+        }
+    }
+
+    fn clean(&self, _: Range<u64>) {}
+
+    fn wipe(&self, range: Range<u64>) {
+        self.bytes.borrow_mut().retain(|at, _| !range.contains(at));
+    }
+
+    fn remember(&self, range: Range<u64>) {
+        self.remembered.replace(range);
     }
 }
