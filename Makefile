@@ -7,13 +7,15 @@ ifeq ($(ARCH),amd64)
 CROSS_COMPILE :=
 else ifeq ($(ARCH),arm64)
 CROSS_COMPILE := aarch64-linux-gnu-
-HYPERVISOR := monitor
+# What secure guests need
+SECURE := monitor attest
 else
 $(error Skerry has no port to $(ARCH); use ARCH=amd64 or ARCH=arm64)
 endif
 CC := $(CROSS_COMPILE)gcc
 LOADER = $(MAKE) -C kernel/loader KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
 XEMEM = $(MAKE) -C kernel/xemem/module KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
+ATTEST = $(MAKE) -C kernel/attest KDIR=$(KDIR) CROSS_COMPILE=$(CROSS_COMPILE)
 LIBRARY = $(MAKE) -C kernel/xemem/library CC=$(CC)
 PROXY = $(MAKE) -C kernel/proxy CC=$(CC)
 
@@ -25,7 +27,7 @@ MAKEFLAGS += --no-print-directory
 
 PROGRAMS := containerd runc cni nerdctl
 COMMANDS := ./distro/cmd/... ./runtime-shim/cmd/... ./device-plugin/cmd/... ./rootfs/cmd/...
-KERNELS := linux loader xemem proxy cokernel $(HYPERVISOR)
+KERNELS := linux loader xemem proxy cokernel $(SECURE)
 PARTS := $(KERNELS) base $(PROGRAMS) kubelet commands devices guest-root images
 LINTERS := lint-go lint-rust lint-c lint-scripts lint-chart lint-tests
 .PHONY: help setup metrics-server build demo demo-in-situ lint unit test test-full bench clean kernels test-parts $(PARTS) $(LINTERS)
@@ -114,12 +116,18 @@ monitor: linux
 	@with_progress "Building the monitor" hypervisor/monitor/build.sh $(OUT)/monitor.bin
 	@hypervisor/monitor/join.sh $(OUT)/monitor.bin $(OUT)/kernel/vmlinuz $(OUT)/monitor.img
 
+attest: linux
+	@with_progress "Building attest.ko" $(ATTEST) OUT=$(abspath $(OUT))
+
 devices:
 	@with_progress "Building the back ends" hypervisor/devices/build.sh $(ARCH) $(OUT)/devices
 
-guest-root: commands runc xemem
+guest-root: commands runc xemem $(filter attest,$(SECURE))
 	@rootfs/build.sh $(ARCH) $(OUT)/bin/agent $(OUT)/programs/runc/runc $(OUT)/guest-root.img \
-		$(OUT)/skerry.ko $(OUT)/xemem.ko
+		$(OUT)/skerry.ko $(OUT)/xemem.ko $(if $(SECURE),$(OUT)/attest.ko)
+ifdef SECURE
+	@go run ./rootfs/seal $(OUT)/kernel/vmlinuz $(OUT)/guest-root.img $(OUT)/measurement.json
+endif
 
 # The archives in build/ hold every architecture that has been built.
 images: commands $(OUT)/pause $(OUT)/pi
@@ -158,6 +166,7 @@ lint-rust:
 lint-c: linux
 	$(LOADER) lint OUT=$(abspath $(OUT))/lint
 	$(XEMEM) lint OUT=$(abspath $(OUT))/lint
+	$(if $(SECURE),$(ATTEST) lint OUT=$(abspath $(OUT))/lint)
 	$(LIBRARY) lint OUT=$(abspath $(OUT))/lint
 	$(PROXY) lint OUT=$(abspath $(OUT))/lint
 	clang-format --dry-run --Werror --style=file:tests/programs/.clang-format distro/image/*.c examples/*/*.c

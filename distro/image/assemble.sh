@@ -27,9 +27,11 @@ ln -s ../proc/self/mounts "$root/etc/mtab"
 put /sbin "$build/bin/init"
 put /usr/bin "$build"/bin/{skerry,containerd-shim-kitten-v2}
 ln "$root"/usr/bin/containerd-shim-{kitten,palacios}-v2
+ln "$root"/usr/bin/containerd-shim-{kitten,hafnium}-v2
 put /usr/lib/skerry "$build"/{cokernel.img,proxy,skerry.ko,xemem.ko,libxpmem.so.0,devices,pause}
 put /usr/lib/skerry/guest "$build/kernel/vmlinuz"
 cp "$build/guest-root.img" "$root/usr/lib/skerry/guest/root.img"
+[[ ! -f $build/measurement.json ]] || put /usr/lib/skerry/guest "$build/measurement.json"
 put /usr/share/skerry "$build/pause.tar"
 put /usr/bin "$build"/programs/{containerd,nerdctl,kubelet}/*
 put /usr/lib/skerry "$build/programs/runc/runc"

@@ -7,6 +7,10 @@ runtimeClasses:
     # What a VM's back ends may take from Linux, beyond the pod's own requests and limits.
     overhead:
       memory: 64Mi
+  hafnium:
+    handler: hafnium
+    overhead:
+      memory: 64Mi
 
 devicePlugin:
   image:

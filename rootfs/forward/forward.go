@@ -9,14 +9,18 @@ import (
 )
 
 // Serve reads a TCP port, as two big-endian bytes, from each connection, and joins the connection
-// to that port of localhost. If nothing listens there, it closes the connection.
-func Serve(listener net.Listener) error {
+// to that port of localhost. If nothing listens there, or it is not allowed, it closes the connection.
+func Serve(listener net.Listener, allowed func() bool) error {
 	for {
 		client, err := listener.Accept()
 		if err != nil {
 			return err
 		}
-		go relay(client)
+		if allowed() {
+			go relay(client)
+		} else {
+			client.Close()
+		}
 	}
 }
 

@@ -15,7 +15,7 @@ func connect(t *testing.T, server net.Listener) *net.UnixConn {
 	listener, err := net.ListenUnix("unix", address)
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	go func() { _ = Serve(listener) }()
+	go func() { _ = Serve(listener, func() bool { return true }) }()
 
 	client, err := net.DialUnix("unix", nil, address)
 	require.NoError(t, err)

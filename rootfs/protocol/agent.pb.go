@@ -25,6 +25,51 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type SetPolicyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Skerry's JSON, where Kata has Rego.
+	Policy        string `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetPolicyRequest) Reset() {
+	*x = SetPolicyRequest{}
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetPolicyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetPolicyRequest) ProtoMessage() {}
+
+func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
+func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *SetPolicyRequest) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
 type CreateSandboxRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hostname      string                 `protobuf:"bytes,1,opt,name=hostname,proto3" json:"hostname,omitempty"`
@@ -36,7 +81,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[0]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +93,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[0]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +106,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{0}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CreateSandboxRequest) GetHostname() string {
@@ -85,10 +130,10 @@ func (x *CreateSandboxRequest) GetSandboxId() string {
 	return ""
 }
 
-// A file system that the guest mounts once, and keeps until the sandbox ends.
+// A file system that the guest mounts once, and keeps until the sandbox ends. A verified root ends with its container.
 type Storage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "virtio-fs", "ephemeral" or "local"
+	// "virtio-fs", "ephemeral", "local" or "dm-verity"
 	Driver        string   `protobuf:"bytes,1,opt,name=driver,proto3" json:"driver,omitempty"`
 	Source        string   `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
 	Fstype        string   `protobuf:"bytes,4,opt,name=fstype,proto3" json:"fstype,omitempty"`
@@ -100,7 +145,7 @@ type Storage struct {
 
 func (x *Storage) Reset() {
 	*x = Storage{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[1]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -112,7 +157,7 @@ func (x *Storage) String() string {
 func (*Storage) ProtoMessage() {}
 
 func (x *Storage) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[1]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -125,7 +170,7 @@ func (x *Storage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Storage.ProtoReflect.Descriptor instead.
 func (*Storage) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{1}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Storage) GetDriver() string {
@@ -171,7 +216,7 @@ type DestroySandboxRequest struct {
 
 func (x *DestroySandboxRequest) Reset() {
 	*x = DestroySandboxRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[2]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +228,7 @@ func (x *DestroySandboxRequest) String() string {
 func (*DestroySandboxRequest) ProtoMessage() {}
 
 func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[2]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +241,7 @@ func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySandboxRequest.ProtoReflect.Descriptor instead.
 func (*DestroySandboxRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{2}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{3}
 }
 
 type SetGuestDateTimeRequest struct {
@@ -209,7 +254,7 @@ type SetGuestDateTimeRequest struct {
 
 func (x *SetGuestDateTimeRequest) Reset() {
 	*x = SetGuestDateTimeRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[3]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +266,7 @@ func (x *SetGuestDateTimeRequest) String() string {
 func (*SetGuestDateTimeRequest) ProtoMessage() {}
 
 func (x *SetGuestDateTimeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[3]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,7 +279,7 @@ func (x *SetGuestDateTimeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGuestDateTimeRequest.ProtoReflect.Descriptor instead.
 func (*SetGuestDateTimeRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{3}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetGuestDateTimeRequest) GetSec() int64 {
@@ -260,7 +305,7 @@ type UpdateInterfaceRequest struct {
 
 func (x *UpdateInterfaceRequest) Reset() {
 	*x = UpdateInterfaceRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[4]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +317,7 @@ func (x *UpdateInterfaceRequest) String() string {
 func (*UpdateInterfaceRequest) ProtoMessage() {}
 
 func (x *UpdateInterfaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[4]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +330,7 @@ func (x *UpdateInterfaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateInterfaceRequest.ProtoReflect.Descriptor instead.
 func (*UpdateInterfaceRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{4}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *UpdateInterfaceRequest) GetInterface() *Interface {
@@ -304,7 +349,7 @@ type UpdateRoutesRequest struct {
 
 func (x *UpdateRoutesRequest) Reset() {
 	*x = UpdateRoutesRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[5]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +361,7 @@ func (x *UpdateRoutesRequest) String() string {
 func (*UpdateRoutesRequest) ProtoMessage() {}
 
 func (x *UpdateRoutesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[5]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +374,7 @@ func (x *UpdateRoutesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRoutesRequest.ProtoReflect.Descriptor instead.
 func (*UpdateRoutesRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{5}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UpdateRoutesRequest) GetRoutes() *Routes {
@@ -348,7 +393,7 @@ type Routes struct {
 
 func (x *Routes) Reset() {
 	*x = Routes{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[6]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +405,7 @@ func (x *Routes) String() string {
 func (*Routes) ProtoMessage() {}
 
 func (x *Routes) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[6]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +418,7 @@ func (x *Routes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routes.ProtoReflect.Descriptor instead.
 func (*Routes) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{6}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Routes) GetRoutes() []*Route {
@@ -392,7 +437,7 @@ type AddARPNeighborsRequest struct {
 
 func (x *AddARPNeighborsRequest) Reset() {
 	*x = AddARPNeighborsRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[7]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +449,7 @@ func (x *AddARPNeighborsRequest) String() string {
 func (*AddARPNeighborsRequest) ProtoMessage() {}
 
 func (x *AddARPNeighborsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[7]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +462,7 @@ func (x *AddARPNeighborsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddARPNeighborsRequest.ProtoReflect.Descriptor instead.
 func (*AddARPNeighborsRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{7}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AddARPNeighborsRequest) GetNeighbors() *ARPNeighbors {
@@ -436,7 +481,7 @@ type ARPNeighbors struct {
 
 func (x *ARPNeighbors) Reset() {
 	*x = ARPNeighbors{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[8]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +493,7 @@ func (x *ARPNeighbors) String() string {
 func (*ARPNeighbors) ProtoMessage() {}
 
 func (x *ARPNeighbors) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[8]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +506,7 @@ func (x *ARPNeighbors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ARPNeighbors.ProtoReflect.Descriptor instead.
 func (*ARPNeighbors) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{8}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ARPNeighbors) GetARPNeighbors() []*ARPNeighbor {
@@ -486,7 +531,7 @@ type CreateContainerRequest struct {
 
 func (x *CreateContainerRequest) Reset() {
 	*x = CreateContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[9]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +543,7 @@ func (x *CreateContainerRequest) String() string {
 func (*CreateContainerRequest) ProtoMessage() {}
 
 func (x *CreateContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[9]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +556,7 @@ func (x *CreateContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateContainerRequest.ProtoReflect.Descriptor instead.
 func (*CreateContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{9}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateContainerRequest) GetContainerId() string {
@@ -558,7 +603,7 @@ type StartContainerRequest struct {
 
 func (x *StartContainerRequest) Reset() {
 	*x = StartContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[10]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +615,7 @@ func (x *StartContainerRequest) String() string {
 func (*StartContainerRequest) ProtoMessage() {}
 
 func (x *StartContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[10]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +628,7 @@ func (x *StartContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartContainerRequest.ProtoReflect.Descriptor instead.
 func (*StartContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{10}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StartContainerRequest) GetContainerId() string {
@@ -602,7 +647,7 @@ type RemoveContainerRequest struct {
 
 func (x *RemoveContainerRequest) Reset() {
 	*x = RemoveContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[11]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +659,7 @@ func (x *RemoveContainerRequest) String() string {
 func (*RemoveContainerRequest) ProtoMessage() {}
 
 func (x *RemoveContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[11]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +672,7 @@ func (x *RemoveContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveContainerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{11}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RemoveContainerRequest) GetContainerId() string {
@@ -647,7 +692,7 @@ type UpdateContainerRequest struct {
 
 func (x *UpdateContainerRequest) Reset() {
 	*x = UpdateContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[12]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +704,7 @@ func (x *UpdateContainerRequest) String() string {
 func (*UpdateContainerRequest) ProtoMessage() {}
 
 func (x *UpdateContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[12]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +717,7 @@ func (x *UpdateContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateContainerRequest.ProtoReflect.Descriptor instead.
 func (*UpdateContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{12}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateContainerRequest) GetContainerId() string {
@@ -698,7 +743,7 @@ type PauseContainerRequest struct {
 
 func (x *PauseContainerRequest) Reset() {
 	*x = PauseContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[13]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +755,7 @@ func (x *PauseContainerRequest) String() string {
 func (*PauseContainerRequest) ProtoMessage() {}
 
 func (x *PauseContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[13]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +768,7 @@ func (x *PauseContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseContainerRequest.ProtoReflect.Descriptor instead.
 func (*PauseContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{13}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PauseContainerRequest) GetContainerId() string {
@@ -742,7 +787,7 @@ type ResumeContainerRequest struct {
 
 func (x *ResumeContainerRequest) Reset() {
 	*x = ResumeContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[14]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +799,7 @@ func (x *ResumeContainerRequest) String() string {
 func (*ResumeContainerRequest) ProtoMessage() {}
 
 func (x *ResumeContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[14]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +812,7 @@ func (x *ResumeContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeContainerRequest.ProtoReflect.Descriptor instead.
 func (*ResumeContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{14}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResumeContainerRequest) GetContainerId() string {
@@ -785,7 +830,7 @@ type GetOOMEventRequest struct {
 
 func (x *GetOOMEventRequest) Reset() {
 	*x = GetOOMEventRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[15]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +842,7 @@ func (x *GetOOMEventRequest) String() string {
 func (*GetOOMEventRequest) ProtoMessage() {}
 
 func (x *GetOOMEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[15]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +855,7 @@ func (x *GetOOMEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOOMEventRequest.ProtoReflect.Descriptor instead.
 func (*GetOOMEventRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{15}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{16}
 }
 
 type OOMEvent struct {
@@ -822,7 +867,7 @@ type OOMEvent struct {
 
 func (x *OOMEvent) Reset() {
 	*x = OOMEvent{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[16]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +879,7 @@ func (x *OOMEvent) String() string {
 func (*OOMEvent) ProtoMessage() {}
 
 func (x *OOMEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[16]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +892,7 @@ func (x *OOMEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OOMEvent.ProtoReflect.Descriptor instead.
 func (*OOMEvent) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{16}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OOMEvent) GetContainerId() string {
@@ -866,7 +911,7 @@ type StatsContainerRequest struct {
 
 func (x *StatsContainerRequest) Reset() {
 	*x = StatsContainerRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[17]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +923,7 @@ func (x *StatsContainerRequest) String() string {
 func (*StatsContainerRequest) ProtoMessage() {}
 
 func (x *StatsContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[17]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +936,7 @@ func (x *StatsContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsContainerRequest.ProtoReflect.Descriptor instead.
 func (*StatsContainerRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{17}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StatsContainerRequest) GetContainerId() string {
@@ -910,7 +955,7 @@ type StatsContainerResponse struct {
 
 func (x *StatsContainerResponse) Reset() {
 	*x = StatsContainerResponse{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[18]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +967,7 @@ func (x *StatsContainerResponse) String() string {
 func (*StatsContainerResponse) ProtoMessage() {}
 
 func (x *StatsContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[18]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +980,7 @@ func (x *StatsContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsContainerResponse.ProtoReflect.Descriptor instead.
 func (*StatsContainerResponse) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{18}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatsContainerResponse) GetCgroupStats() *CgroupStats {
@@ -956,7 +1001,7 @@ type CgroupStats struct {
 
 func (x *CgroupStats) Reset() {
 	*x = CgroupStats{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[19]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1013,7 @@ func (x *CgroupStats) String() string {
 func (*CgroupStats) ProtoMessage() {}
 
 func (x *CgroupStats) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[19]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1026,7 @@ func (x *CgroupStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupStats.ProtoReflect.Descriptor instead.
 func (*CgroupStats) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{19}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CgroupStats) GetCpuStats() *CpuStats {
@@ -1015,7 +1060,7 @@ type CpuStats struct {
 
 func (x *CpuStats) Reset() {
 	*x = CpuStats{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[20]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1072,7 @@ func (x *CpuStats) String() string {
 func (*CpuStats) ProtoMessage() {}
 
 func (x *CpuStats) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[20]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1085,7 @@ func (x *CpuStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CpuStats.ProtoReflect.Descriptor instead.
 func (*CpuStats) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{20}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CpuStats) GetCpuUsage() *CpuUsage {
@@ -1068,7 +1113,7 @@ type CpuUsage struct {
 
 func (x *CpuUsage) Reset() {
 	*x = CpuUsage{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[21]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1125,7 @@ func (x *CpuUsage) String() string {
 func (*CpuUsage) ProtoMessage() {}
 
 func (x *CpuUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[21]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1138,7 @@ func (x *CpuUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CpuUsage.ProtoReflect.Descriptor instead.
 func (*CpuUsage) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{21}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CpuUsage) GetTotalUsage() uint64 {
@@ -1128,7 +1173,7 @@ type ThrottlingData struct {
 
 func (x *ThrottlingData) Reset() {
 	*x = ThrottlingData{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[22]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1185,7 @@ func (x *ThrottlingData) String() string {
 func (*ThrottlingData) ProtoMessage() {}
 
 func (x *ThrottlingData) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[22]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1198,7 @@ func (x *ThrottlingData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThrottlingData.ProtoReflect.Descriptor instead.
 func (*ThrottlingData) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{22}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ThrottlingData) GetPeriods() uint64 {
@@ -1189,7 +1234,7 @@ type MemoryStats struct {
 
 func (x *MemoryStats) Reset() {
 	*x = MemoryStats{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[23]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1246,7 @@ func (x *MemoryStats) String() string {
 func (*MemoryStats) ProtoMessage() {}
 
 func (x *MemoryStats) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[23]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1259,7 @@ func (x *MemoryStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryStats.ProtoReflect.Descriptor instead.
 func (*MemoryStats) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{23}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *MemoryStats) GetCache() uint64 {
@@ -1250,7 +1295,7 @@ type MemoryData struct {
 
 func (x *MemoryData) Reset() {
 	*x = MemoryData{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[24]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1307,7 @@ func (x *MemoryData) String() string {
 func (*MemoryData) ProtoMessage() {}
 
 func (x *MemoryData) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[24]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1320,7 @@ func (x *MemoryData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryData.ProtoReflect.Descriptor instead.
 func (*MemoryData) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{24}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *MemoryData) GetUsage() uint64 {
@@ -1316,7 +1361,7 @@ type PidsStats struct {
 
 func (x *PidsStats) Reset() {
 	*x = PidsStats{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[25]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1373,7 @@ func (x *PidsStats) String() string {
 func (*PidsStats) ProtoMessage() {}
 
 func (x *PidsStats) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[25]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1386,7 @@ func (x *PidsStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PidsStats.ProtoReflect.Descriptor instead.
 func (*PidsStats) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{25}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PidsStats) GetCurrent() uint64 {
@@ -1369,7 +1414,7 @@ type ExecProcessRequest struct {
 
 func (x *ExecProcessRequest) Reset() {
 	*x = ExecProcessRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[26]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1426,7 @@ func (x *ExecProcessRequest) String() string {
 func (*ExecProcessRequest) ProtoMessage() {}
 
 func (x *ExecProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[26]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1439,7 @@ func (x *ExecProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecProcessRequest.ProtoReflect.Descriptor instead.
 func (*ExecProcessRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{26}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ExecProcessRequest) GetContainerId() string {
@@ -1430,7 +1475,7 @@ type SignalProcessRequest struct {
 
 func (x *SignalProcessRequest) Reset() {
 	*x = SignalProcessRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[27]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1487,7 @@ func (x *SignalProcessRequest) String() string {
 func (*SignalProcessRequest) ProtoMessage() {}
 
 func (x *SignalProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[27]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1500,7 @@ func (x *SignalProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcessRequest.ProtoReflect.Descriptor instead.
 func (*SignalProcessRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{27}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SignalProcessRequest) GetContainerId() string {
@@ -1489,7 +1534,7 @@ type WaitProcessRequest struct {
 
 func (x *WaitProcessRequest) Reset() {
 	*x = WaitProcessRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[28]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1546,7 @@ func (x *WaitProcessRequest) String() string {
 func (*WaitProcessRequest) ProtoMessage() {}
 
 func (x *WaitProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[28]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1559,7 @@ func (x *WaitProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitProcessRequest.ProtoReflect.Descriptor instead.
 func (*WaitProcessRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{28}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WaitProcessRequest) GetContainerId() string {
@@ -1540,7 +1585,7 @@ type WaitProcessResponse struct {
 
 func (x *WaitProcessResponse) Reset() {
 	*x = WaitProcessResponse{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[29]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1597,7 @@ func (x *WaitProcessResponse) String() string {
 func (*WaitProcessResponse) ProtoMessage() {}
 
 func (x *WaitProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[29]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1610,7 @@ func (x *WaitProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitProcessResponse.ProtoReflect.Descriptor instead.
 func (*WaitProcessResponse) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{29}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WaitProcessResponse) GetStatus() int32 {
@@ -1586,7 +1631,7 @@ type WriteStreamRequest struct {
 
 func (x *WriteStreamRequest) Reset() {
 	*x = WriteStreamRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[30]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1643,7 @@ func (x *WriteStreamRequest) String() string {
 func (*WriteStreamRequest) ProtoMessage() {}
 
 func (x *WriteStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[30]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1656,7 @@ func (x *WriteStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteStreamRequest.ProtoReflect.Descriptor instead.
 func (*WriteStreamRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{30}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WriteStreamRequest) GetContainerId() string {
@@ -1644,7 +1689,7 @@ type WriteStreamResponse struct {
 
 func (x *WriteStreamResponse) Reset() {
 	*x = WriteStreamResponse{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[31]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1701,7 @@ func (x *WriteStreamResponse) String() string {
 func (*WriteStreamResponse) ProtoMessage() {}
 
 func (x *WriteStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[31]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1714,7 @@ func (x *WriteStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteStreamResponse.ProtoReflect.Descriptor instead.
 func (*WriteStreamResponse) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{31}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WriteStreamResponse) GetLen() uint32 {
@@ -1690,7 +1735,7 @@ type ReadStreamRequest struct {
 
 func (x *ReadStreamRequest) Reset() {
 	*x = ReadStreamRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[32]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1747,7 @@ func (x *ReadStreamRequest) String() string {
 func (*ReadStreamRequest) ProtoMessage() {}
 
 func (x *ReadStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[32]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1760,7 @@ func (x *ReadStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadStreamRequest.ProtoReflect.Descriptor instead.
 func (*ReadStreamRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{32}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReadStreamRequest) GetContainerId() string {
@@ -1749,7 +1794,7 @@ type ReadStreamResponse struct {
 
 func (x *ReadStreamResponse) Reset() {
 	*x = ReadStreamResponse{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[33]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1806,7 @@ func (x *ReadStreamResponse) String() string {
 func (*ReadStreamResponse) ProtoMessage() {}
 
 func (x *ReadStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[33]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1774,7 +1819,7 @@ func (x *ReadStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadStreamResponse.ProtoReflect.Descriptor instead.
 func (*ReadStreamResponse) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{33}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReadStreamResponse) GetData() []byte {
@@ -1794,7 +1839,7 @@ type CloseStdinRequest struct {
 
 func (x *CloseStdinRequest) Reset() {
 	*x = CloseStdinRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[34]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1851,7 @@ func (x *CloseStdinRequest) String() string {
 func (*CloseStdinRequest) ProtoMessage() {}
 
 func (x *CloseStdinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[34]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1864,7 @@ func (x *CloseStdinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseStdinRequest.ProtoReflect.Descriptor instead.
 func (*CloseStdinRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{34}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CloseStdinRequest) GetContainerId() string {
@@ -1848,7 +1893,7 @@ type TtyWinResizeRequest struct {
 
 func (x *TtyWinResizeRequest) Reset() {
 	*x = TtyWinResizeRequest{}
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[35]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +1905,7 @@ func (x *TtyWinResizeRequest) String() string {
 func (*TtyWinResizeRequest) ProtoMessage() {}
 
 func (x *TtyWinResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rootfs_protocol_agent_proto_msgTypes[35]
+	mi := &file_rootfs_protocol_agent_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +1918,7 @@ func (x *TtyWinResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TtyWinResizeRequest.ProtoReflect.Descriptor instead.
 func (*TtyWinResizeRequest) Descriptor() ([]byte, []int) {
-	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{35}
+	return file_rootfs_protocol_agent_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TtyWinResizeRequest) GetContainerId() string {
@@ -1908,7 +1953,9 @@ var File_rootfs_protocol_agent_proto protoreflect.FileDescriptor
 
 const file_rootfs_protocol_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x1brootfs/protocol/agent.proto\x12\x04grpc\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19rootfs/protocol/oci.proto\x1a\x1brootfs/protocol/types.proto\"|\n" +
+	"\x1brootfs/protocol/agent.proto\x12\x04grpc\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19rootfs/protocol/oci.proto\x1a\x1brootfs/protocol/types.proto\"*\n" +
+	"\x10SetPolicyRequest\x12\x16\n" +
+	"\x06policy\x18\x01 \x01(\tR\x06policy\"|\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12)\n" +
 	"\bstorages\x18\x03 \x03(\v2\r.grpc.StorageR\bstorages\x12\x1d\n" +
@@ -2026,8 +2073,9 @@ const file_rootfs_protocol_agent_proto_rawDesc = "" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x17\n" +
 	"\aexec_id\x18\x02 \x01(\tR\x06execId\x12\x10\n" +
 	"\x03row\x18\x03 \x01(\rR\x03row\x12\x16\n" +
-	"\x06column\x18\x04 \x01(\rR\x06column2\xf3\v\n" +
-	"\fAgentService\x12C\n" +
+	"\x06column\x18\x04 \x01(\rR\x06column2\xb0\f\n" +
+	"\fAgentService\x12;\n" +
+	"\tSetPolicy\x12\x16.grpc.SetPolicyRequest\x1a\x16.google.protobuf.Empty\x12C\n" +
 	"\rCreateSandbox\x12\x1a.grpc.CreateSandboxRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
 	"\x0eDestroySandbox\x12\x1b.grpc.DestroySandboxRequest\x1a\x16.google.protobuf.Empty\x12I\n" +
 	"\x10SetGuestDateTime\x12\x1d.grpc.SetGuestDateTimeRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
@@ -2067,118 +2115,121 @@ func file_rootfs_protocol_agent_proto_rawDescGZIP() []byte {
 	return file_rootfs_protocol_agent_proto_rawDescData
 }
 
-var file_rootfs_protocol_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_rootfs_protocol_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_rootfs_protocol_agent_proto_goTypes = []any{
-	(*CreateSandboxRequest)(nil),    // 0: grpc.CreateSandboxRequest
-	(*Storage)(nil),                 // 1: grpc.Storage
-	(*DestroySandboxRequest)(nil),   // 2: grpc.DestroySandboxRequest
-	(*SetGuestDateTimeRequest)(nil), // 3: grpc.SetGuestDateTimeRequest
-	(*UpdateInterfaceRequest)(nil),  // 4: grpc.UpdateInterfaceRequest
-	(*UpdateRoutesRequest)(nil),     // 5: grpc.UpdateRoutesRequest
-	(*Routes)(nil),                  // 6: grpc.Routes
-	(*AddARPNeighborsRequest)(nil),  // 7: grpc.AddARPNeighborsRequest
-	(*ARPNeighbors)(nil),            // 8: grpc.ARPNeighbors
-	(*CreateContainerRequest)(nil),  // 9: grpc.CreateContainerRequest
-	(*StartContainerRequest)(nil),   // 10: grpc.StartContainerRequest
-	(*RemoveContainerRequest)(nil),  // 11: grpc.RemoveContainerRequest
-	(*UpdateContainerRequest)(nil),  // 12: grpc.UpdateContainerRequest
-	(*PauseContainerRequest)(nil),   // 13: grpc.PauseContainerRequest
-	(*ResumeContainerRequest)(nil),  // 14: grpc.ResumeContainerRequest
-	(*GetOOMEventRequest)(nil),      // 15: grpc.GetOOMEventRequest
-	(*OOMEvent)(nil),                // 16: grpc.OOMEvent
-	(*StatsContainerRequest)(nil),   // 17: grpc.StatsContainerRequest
-	(*StatsContainerResponse)(nil),  // 18: grpc.StatsContainerResponse
-	(*CgroupStats)(nil),             // 19: grpc.CgroupStats
-	(*CpuStats)(nil),                // 20: grpc.CpuStats
-	(*CpuUsage)(nil),                // 21: grpc.CpuUsage
-	(*ThrottlingData)(nil),          // 22: grpc.ThrottlingData
-	(*MemoryStats)(nil),             // 23: grpc.MemoryStats
-	(*MemoryData)(nil),              // 24: grpc.MemoryData
-	(*PidsStats)(nil),               // 25: grpc.PidsStats
-	(*ExecProcessRequest)(nil),      // 26: grpc.ExecProcessRequest
-	(*SignalProcessRequest)(nil),    // 27: grpc.SignalProcessRequest
-	(*WaitProcessRequest)(nil),      // 28: grpc.WaitProcessRequest
-	(*WaitProcessResponse)(nil),     // 29: grpc.WaitProcessResponse
-	(*WriteStreamRequest)(nil),      // 30: grpc.WriteStreamRequest
-	(*WriteStreamResponse)(nil),     // 31: grpc.WriteStreamResponse
-	(*ReadStreamRequest)(nil),       // 32: grpc.ReadStreamRequest
-	(*ReadStreamResponse)(nil),      // 33: grpc.ReadStreamResponse
-	(*CloseStdinRequest)(nil),       // 34: grpc.CloseStdinRequest
-	(*TtyWinResizeRequest)(nil),     // 35: grpc.TtyWinResizeRequest
-	nil,                             // 36: grpc.MemoryStats.StatsEntry
-	(*Interface)(nil),               // 37: types.Interface
-	(*Route)(nil),                   // 38: types.Route
-	(*ARPNeighbor)(nil),             // 39: types.ARPNeighbor
-	(*Spec)(nil),                    // 40: grpc.Spec
-	(*LinuxResources)(nil),          // 41: grpc.LinuxResources
-	(*Process)(nil),                 // 42: grpc.Process
-	(*emptypb.Empty)(nil),           // 43: google.protobuf.Empty
+	(*SetPolicyRequest)(nil),        // 0: grpc.SetPolicyRequest
+	(*CreateSandboxRequest)(nil),    // 1: grpc.CreateSandboxRequest
+	(*Storage)(nil),                 // 2: grpc.Storage
+	(*DestroySandboxRequest)(nil),   // 3: grpc.DestroySandboxRequest
+	(*SetGuestDateTimeRequest)(nil), // 4: grpc.SetGuestDateTimeRequest
+	(*UpdateInterfaceRequest)(nil),  // 5: grpc.UpdateInterfaceRequest
+	(*UpdateRoutesRequest)(nil),     // 6: grpc.UpdateRoutesRequest
+	(*Routes)(nil),                  // 7: grpc.Routes
+	(*AddARPNeighborsRequest)(nil),  // 8: grpc.AddARPNeighborsRequest
+	(*ARPNeighbors)(nil),            // 9: grpc.ARPNeighbors
+	(*CreateContainerRequest)(nil),  // 10: grpc.CreateContainerRequest
+	(*StartContainerRequest)(nil),   // 11: grpc.StartContainerRequest
+	(*RemoveContainerRequest)(nil),  // 12: grpc.RemoveContainerRequest
+	(*UpdateContainerRequest)(nil),  // 13: grpc.UpdateContainerRequest
+	(*PauseContainerRequest)(nil),   // 14: grpc.PauseContainerRequest
+	(*ResumeContainerRequest)(nil),  // 15: grpc.ResumeContainerRequest
+	(*GetOOMEventRequest)(nil),      // 16: grpc.GetOOMEventRequest
+	(*OOMEvent)(nil),                // 17: grpc.OOMEvent
+	(*StatsContainerRequest)(nil),   // 18: grpc.StatsContainerRequest
+	(*StatsContainerResponse)(nil),  // 19: grpc.StatsContainerResponse
+	(*CgroupStats)(nil),             // 20: grpc.CgroupStats
+	(*CpuStats)(nil),                // 21: grpc.CpuStats
+	(*CpuUsage)(nil),                // 22: grpc.CpuUsage
+	(*ThrottlingData)(nil),          // 23: grpc.ThrottlingData
+	(*MemoryStats)(nil),             // 24: grpc.MemoryStats
+	(*MemoryData)(nil),              // 25: grpc.MemoryData
+	(*PidsStats)(nil),               // 26: grpc.PidsStats
+	(*ExecProcessRequest)(nil),      // 27: grpc.ExecProcessRequest
+	(*SignalProcessRequest)(nil),    // 28: grpc.SignalProcessRequest
+	(*WaitProcessRequest)(nil),      // 29: grpc.WaitProcessRequest
+	(*WaitProcessResponse)(nil),     // 30: grpc.WaitProcessResponse
+	(*WriteStreamRequest)(nil),      // 31: grpc.WriteStreamRequest
+	(*WriteStreamResponse)(nil),     // 32: grpc.WriteStreamResponse
+	(*ReadStreamRequest)(nil),       // 33: grpc.ReadStreamRequest
+	(*ReadStreamResponse)(nil),      // 34: grpc.ReadStreamResponse
+	(*CloseStdinRequest)(nil),       // 35: grpc.CloseStdinRequest
+	(*TtyWinResizeRequest)(nil),     // 36: grpc.TtyWinResizeRequest
+	nil,                             // 37: grpc.MemoryStats.StatsEntry
+	(*Interface)(nil),               // 38: types.Interface
+	(*Route)(nil),                   // 39: types.Route
+	(*ARPNeighbor)(nil),             // 40: types.ARPNeighbor
+	(*Spec)(nil),                    // 41: grpc.Spec
+	(*LinuxResources)(nil),          // 42: grpc.LinuxResources
+	(*Process)(nil),                 // 43: grpc.Process
+	(*emptypb.Empty)(nil),           // 44: google.protobuf.Empty
 }
 var file_rootfs_protocol_agent_proto_depIdxs = []int32{
-	1,  // 0: grpc.CreateSandboxRequest.storages:type_name -> grpc.Storage
-	37, // 1: grpc.UpdateInterfaceRequest.interface:type_name -> types.Interface
-	6,  // 2: grpc.UpdateRoutesRequest.routes:type_name -> grpc.Routes
-	38, // 3: grpc.Routes.Routes:type_name -> types.Route
-	8,  // 4: grpc.AddARPNeighborsRequest.neighbors:type_name -> grpc.ARPNeighbors
-	39, // 5: grpc.ARPNeighbors.ARPNeighbors:type_name -> types.ARPNeighbor
-	1,  // 6: grpc.CreateContainerRequest.storages:type_name -> grpc.Storage
-	40, // 7: grpc.CreateContainerRequest.OCI:type_name -> grpc.Spec
-	41, // 8: grpc.UpdateContainerRequest.resources:type_name -> grpc.LinuxResources
-	19, // 9: grpc.StatsContainerResponse.cgroup_stats:type_name -> grpc.CgroupStats
-	20, // 10: grpc.CgroupStats.cpu_stats:type_name -> grpc.CpuStats
-	23, // 11: grpc.CgroupStats.memory_stats:type_name -> grpc.MemoryStats
-	25, // 12: grpc.CgroupStats.pids_stats:type_name -> grpc.PidsStats
-	21, // 13: grpc.CpuStats.cpu_usage:type_name -> grpc.CpuUsage
-	22, // 14: grpc.CpuStats.throttling_data:type_name -> grpc.ThrottlingData
-	24, // 15: grpc.MemoryStats.usage:type_name -> grpc.MemoryData
-	36, // 16: grpc.MemoryStats.stats:type_name -> grpc.MemoryStats.StatsEntry
-	42, // 17: grpc.ExecProcessRequest.process:type_name -> grpc.Process
-	0,  // 18: grpc.AgentService.CreateSandbox:input_type -> grpc.CreateSandboxRequest
-	2,  // 19: grpc.AgentService.DestroySandbox:input_type -> grpc.DestroySandboxRequest
-	3,  // 20: grpc.AgentService.SetGuestDateTime:input_type -> grpc.SetGuestDateTimeRequest
-	4,  // 21: grpc.AgentService.UpdateInterface:input_type -> grpc.UpdateInterfaceRequest
-	5,  // 22: grpc.AgentService.UpdateRoutes:input_type -> grpc.UpdateRoutesRequest
-	7,  // 23: grpc.AgentService.AddARPNeighbors:input_type -> grpc.AddARPNeighborsRequest
-	9,  // 24: grpc.AgentService.CreateContainer:input_type -> grpc.CreateContainerRequest
-	10, // 25: grpc.AgentService.StartContainer:input_type -> grpc.StartContainerRequest
-	11, // 26: grpc.AgentService.RemoveContainer:input_type -> grpc.RemoveContainerRequest
-	12, // 27: grpc.AgentService.UpdateContainer:input_type -> grpc.UpdateContainerRequest
-	13, // 28: grpc.AgentService.PauseContainer:input_type -> grpc.PauseContainerRequest
-	14, // 29: grpc.AgentService.ResumeContainer:input_type -> grpc.ResumeContainerRequest
-	17, // 30: grpc.AgentService.StatsContainer:input_type -> grpc.StatsContainerRequest
-	15, // 31: grpc.AgentService.GetOOMEvent:input_type -> grpc.GetOOMEventRequest
-	26, // 32: grpc.AgentService.ExecProcess:input_type -> grpc.ExecProcessRequest
-	27, // 33: grpc.AgentService.SignalProcess:input_type -> grpc.SignalProcessRequest
-	28, // 34: grpc.AgentService.WaitProcess:input_type -> grpc.WaitProcessRequest
-	30, // 35: grpc.AgentService.WriteStdin:input_type -> grpc.WriteStreamRequest
-	32, // 36: grpc.AgentService.ReadStdout:input_type -> grpc.ReadStreamRequest
-	32, // 37: grpc.AgentService.ReadStderr:input_type -> grpc.ReadStreamRequest
-	34, // 38: grpc.AgentService.CloseStdin:input_type -> grpc.CloseStdinRequest
-	35, // 39: grpc.AgentService.TtyWinResize:input_type -> grpc.TtyWinResizeRequest
-	43, // 40: grpc.AgentService.CreateSandbox:output_type -> google.protobuf.Empty
-	43, // 41: grpc.AgentService.DestroySandbox:output_type -> google.protobuf.Empty
-	43, // 42: grpc.AgentService.SetGuestDateTime:output_type -> google.protobuf.Empty
-	37, // 43: grpc.AgentService.UpdateInterface:output_type -> types.Interface
-	6,  // 44: grpc.AgentService.UpdateRoutes:output_type -> grpc.Routes
-	43, // 45: grpc.AgentService.AddARPNeighbors:output_type -> google.protobuf.Empty
-	43, // 46: grpc.AgentService.CreateContainer:output_type -> google.protobuf.Empty
-	43, // 47: grpc.AgentService.StartContainer:output_type -> google.protobuf.Empty
-	43, // 48: grpc.AgentService.RemoveContainer:output_type -> google.protobuf.Empty
-	43, // 49: grpc.AgentService.UpdateContainer:output_type -> google.protobuf.Empty
-	43, // 50: grpc.AgentService.PauseContainer:output_type -> google.protobuf.Empty
-	43, // 51: grpc.AgentService.ResumeContainer:output_type -> google.protobuf.Empty
-	18, // 52: grpc.AgentService.StatsContainer:output_type -> grpc.StatsContainerResponse
-	16, // 53: grpc.AgentService.GetOOMEvent:output_type -> grpc.OOMEvent
-	43, // 54: grpc.AgentService.ExecProcess:output_type -> google.protobuf.Empty
-	43, // 55: grpc.AgentService.SignalProcess:output_type -> google.protobuf.Empty
-	29, // 56: grpc.AgentService.WaitProcess:output_type -> grpc.WaitProcessResponse
-	31, // 57: grpc.AgentService.WriteStdin:output_type -> grpc.WriteStreamResponse
-	33, // 58: grpc.AgentService.ReadStdout:output_type -> grpc.ReadStreamResponse
-	33, // 59: grpc.AgentService.ReadStderr:output_type -> grpc.ReadStreamResponse
-	43, // 60: grpc.AgentService.CloseStdin:output_type -> google.protobuf.Empty
-	43, // 61: grpc.AgentService.TtyWinResize:output_type -> google.protobuf.Empty
-	40, // [40:62] is the sub-list for method output_type
-	18, // [18:40] is the sub-list for method input_type
+	2,  // 0: grpc.CreateSandboxRequest.storages:type_name -> grpc.Storage
+	38, // 1: grpc.UpdateInterfaceRequest.interface:type_name -> types.Interface
+	7,  // 2: grpc.UpdateRoutesRequest.routes:type_name -> grpc.Routes
+	39, // 3: grpc.Routes.Routes:type_name -> types.Route
+	9,  // 4: grpc.AddARPNeighborsRequest.neighbors:type_name -> grpc.ARPNeighbors
+	40, // 5: grpc.ARPNeighbors.ARPNeighbors:type_name -> types.ARPNeighbor
+	2,  // 6: grpc.CreateContainerRequest.storages:type_name -> grpc.Storage
+	41, // 7: grpc.CreateContainerRequest.OCI:type_name -> grpc.Spec
+	42, // 8: grpc.UpdateContainerRequest.resources:type_name -> grpc.LinuxResources
+	20, // 9: grpc.StatsContainerResponse.cgroup_stats:type_name -> grpc.CgroupStats
+	21, // 10: grpc.CgroupStats.cpu_stats:type_name -> grpc.CpuStats
+	24, // 11: grpc.CgroupStats.memory_stats:type_name -> grpc.MemoryStats
+	26, // 12: grpc.CgroupStats.pids_stats:type_name -> grpc.PidsStats
+	22, // 13: grpc.CpuStats.cpu_usage:type_name -> grpc.CpuUsage
+	23, // 14: grpc.CpuStats.throttling_data:type_name -> grpc.ThrottlingData
+	25, // 15: grpc.MemoryStats.usage:type_name -> grpc.MemoryData
+	37, // 16: grpc.MemoryStats.stats:type_name -> grpc.MemoryStats.StatsEntry
+	43, // 17: grpc.ExecProcessRequest.process:type_name -> grpc.Process
+	0,  // 18: grpc.AgentService.SetPolicy:input_type -> grpc.SetPolicyRequest
+	1,  // 19: grpc.AgentService.CreateSandbox:input_type -> grpc.CreateSandboxRequest
+	3,  // 20: grpc.AgentService.DestroySandbox:input_type -> grpc.DestroySandboxRequest
+	4,  // 21: grpc.AgentService.SetGuestDateTime:input_type -> grpc.SetGuestDateTimeRequest
+	5,  // 22: grpc.AgentService.UpdateInterface:input_type -> grpc.UpdateInterfaceRequest
+	6,  // 23: grpc.AgentService.UpdateRoutes:input_type -> grpc.UpdateRoutesRequest
+	8,  // 24: grpc.AgentService.AddARPNeighbors:input_type -> grpc.AddARPNeighborsRequest
+	10, // 25: grpc.AgentService.CreateContainer:input_type -> grpc.CreateContainerRequest
+	11, // 26: grpc.AgentService.StartContainer:input_type -> grpc.StartContainerRequest
+	12, // 27: grpc.AgentService.RemoveContainer:input_type -> grpc.RemoveContainerRequest
+	13, // 28: grpc.AgentService.UpdateContainer:input_type -> grpc.UpdateContainerRequest
+	14, // 29: grpc.AgentService.PauseContainer:input_type -> grpc.PauseContainerRequest
+	15, // 30: grpc.AgentService.ResumeContainer:input_type -> grpc.ResumeContainerRequest
+	18, // 31: grpc.AgentService.StatsContainer:input_type -> grpc.StatsContainerRequest
+	16, // 32: grpc.AgentService.GetOOMEvent:input_type -> grpc.GetOOMEventRequest
+	27, // 33: grpc.AgentService.ExecProcess:input_type -> grpc.ExecProcessRequest
+	28, // 34: grpc.AgentService.SignalProcess:input_type -> grpc.SignalProcessRequest
+	29, // 35: grpc.AgentService.WaitProcess:input_type -> grpc.WaitProcessRequest
+	31, // 36: grpc.AgentService.WriteStdin:input_type -> grpc.WriteStreamRequest
+	33, // 37: grpc.AgentService.ReadStdout:input_type -> grpc.ReadStreamRequest
+	33, // 38: grpc.AgentService.ReadStderr:input_type -> grpc.ReadStreamRequest
+	35, // 39: grpc.AgentService.CloseStdin:input_type -> grpc.CloseStdinRequest
+	36, // 40: grpc.AgentService.TtyWinResize:input_type -> grpc.TtyWinResizeRequest
+	44, // 41: grpc.AgentService.SetPolicy:output_type -> google.protobuf.Empty
+	44, // 42: grpc.AgentService.CreateSandbox:output_type -> google.protobuf.Empty
+	44, // 43: grpc.AgentService.DestroySandbox:output_type -> google.protobuf.Empty
+	44, // 44: grpc.AgentService.SetGuestDateTime:output_type -> google.protobuf.Empty
+	38, // 45: grpc.AgentService.UpdateInterface:output_type -> types.Interface
+	7,  // 46: grpc.AgentService.UpdateRoutes:output_type -> grpc.Routes
+	44, // 47: grpc.AgentService.AddARPNeighbors:output_type -> google.protobuf.Empty
+	44, // 48: grpc.AgentService.CreateContainer:output_type -> google.protobuf.Empty
+	44, // 49: grpc.AgentService.StartContainer:output_type -> google.protobuf.Empty
+	44, // 50: grpc.AgentService.RemoveContainer:output_type -> google.protobuf.Empty
+	44, // 51: grpc.AgentService.UpdateContainer:output_type -> google.protobuf.Empty
+	44, // 52: grpc.AgentService.PauseContainer:output_type -> google.protobuf.Empty
+	44, // 53: grpc.AgentService.ResumeContainer:output_type -> google.protobuf.Empty
+	19, // 54: grpc.AgentService.StatsContainer:output_type -> grpc.StatsContainerResponse
+	17, // 55: grpc.AgentService.GetOOMEvent:output_type -> grpc.OOMEvent
+	44, // 56: grpc.AgentService.ExecProcess:output_type -> google.protobuf.Empty
+	44, // 57: grpc.AgentService.SignalProcess:output_type -> google.protobuf.Empty
+	30, // 58: grpc.AgentService.WaitProcess:output_type -> grpc.WaitProcessResponse
+	32, // 59: grpc.AgentService.WriteStdin:output_type -> grpc.WriteStreamResponse
+	34, // 60: grpc.AgentService.ReadStdout:output_type -> grpc.ReadStreamResponse
+	34, // 61: grpc.AgentService.ReadStderr:output_type -> grpc.ReadStreamResponse
+	44, // 62: grpc.AgentService.CloseStdin:output_type -> google.protobuf.Empty
+	44, // 63: grpc.AgentService.TtyWinResize:output_type -> google.protobuf.Empty
+	41, // [41:64] is the sub-list for method output_type
+	18, // [18:41] is the sub-list for method input_type
 	18, // [18:18] is the sub-list for extension type_name
 	18, // [18:18] is the sub-list for extension extendee
 	0,  // [0:18] is the sub-list for field type_name
@@ -2197,7 +2248,7 @@ func file_rootfs_protocol_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rootfs_protocol_agent_proto_rawDesc), len(file_rootfs_protocol_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

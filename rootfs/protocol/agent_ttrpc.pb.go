@@ -9,6 +9,7 @@ import (
 )
 
 type AgentServiceService interface {
+	SetPolicy(context.Context, *SetPolicyRequest) (*emptypb.Empty, error)
 	CreateSandbox(context.Context, *CreateSandboxRequest) (*emptypb.Empty, error)
 	DestroySandbox(context.Context, *DestroySandboxRequest) (*emptypb.Empty, error)
 	SetGuestDateTime(context.Context, *SetGuestDateTimeRequest) (*emptypb.Empty, error)
@@ -36,6 +37,13 @@ type AgentServiceService interface {
 func RegisterAgentServiceService(srv *ttrpc.Server, svc AgentServiceService) {
 	srv.RegisterService("grpc.AgentService", &ttrpc.ServiceDesc{
 		Methods: map[string]ttrpc.Method{
+			"SetPolicy": func(ctx context.Context, unmarshal func(interface{}) error) (interface{}, error) {
+				var req SetPolicyRequest
+				if err := unmarshal(&req); err != nil {
+					return nil, err
+				}
+				return svc.SetPolicy(ctx, &req)
+			},
 			"CreateSandbox": func(ctx context.Context, unmarshal func(interface{}) error) (interface{}, error) {
 				var req CreateSandboxRequest
 				if err := unmarshal(&req); err != nil {
@@ -202,6 +210,14 @@ func NewAgentServiceClient(client *ttrpc.Client) AgentServiceService {
 	return &agentserviceClient{
 		client: client,
 	}
+}
+
+func (c *agentserviceClient) SetPolicy(ctx context.Context, req *SetPolicyRequest) (*emptypb.Empty, error) {
+	var resp emptypb.Empty
+	if err := c.client.Call(ctx, "grpc.AgentService", "SetPolicy", req, &resp); err != nil {
+		return nil, err
+	}
+	return &resp, nil
 }
 
 func (c *agentserviceClient) CreateSandbox(ctx context.Context, req *CreateSandboxRequest) (*emptypb.Empty, error) {

@@ -20,7 +20,12 @@ const (
 	DriverEphemeral = "ephemeral"
 	// DriverLocal mounts nothing: it makes a folder, usually inside an ephemeral storage.
 	DriverLocal = "local"
+	// DriverVerity is not Kata's.
+	DriverVerity = "dm-verity"
 )
+
+// NameAnnotation tells a secure guest which container of its policy is meant.
+const NameAnnotation = "io.kubernetes.cri.container-name"
 
 // Where Kata's runtime puts things in a guest.
 const (

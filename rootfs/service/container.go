@@ -22,7 +22,7 @@ type container struct {
 	watch   io.Closer
 	stopped chan struct{} // closed when init has exited, and the rest have been killed
 
-	releaseShares func() error
+	releaseFiles func() error
 
 	mu        sync.Mutex
 	processes map[string]*process // by exec id; nil while one starts. The map is nil after removal
@@ -72,7 +72,7 @@ func (a *agent) remove(ctx context.Context, c *container) error {
 		return err
 	}
 	c.watch.Close()
-	err := c.releaseShares()
+	err := c.releaseFiles()
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

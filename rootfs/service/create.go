@@ -17,6 +17,7 @@ import (
 	"skerry.io/skerry/rootfs/cgroup"
 	"skerry.io/skerry/rootfs/network"
 	"skerry.io/skerry/rootfs/protocol"
+	"skerry.io/skerry/rootfs/storage"
 )
 
 func (a *agent) CreateContainer(_ context.Context, r *protocol.CreateContainerRequest) (*emptypb.Empty, error) {
@@ -45,18 +46,23 @@ func (a *agent) CreateContainer(_ context.Context, r *protocol.CreateContainerRe
 	if err := network.TakeSysctls(spec.Linux.Sysctl); err != nil {
 		return nil, err
 	}
+	releaseRoot, err := storage.MountRoot(r.Storages)
+	if err != nil {
+		return nil, err
+	}
 	releaseShares := a.shares.Hold(spec)
+	releaseFiles := func() error { return errors.Join(releaseRoot(), releaseShares()) }
 	init, err := a.runc.Create(id, spec)
 	if err != nil {
-		return nil, errors.Join(err, releaseShares())
+		return nil, errors.Join(err, releaseFiles())
 	}
 	group := cgroup.Group(cgroup.Mount + spec.Linux.CgroupsPath)
 	c, err := newContainer(id, cmp.Or(r.ExecId, id), init, group, a.ooms)
 	if err != nil {
 		init.Close()
-		return nil, errors.Join(err, a.runc.Delete(id), releaseShares())
+		return nil, errors.Join(err, a.runc.Delete(id), releaseFiles())
 	}
-	c.releaseShares = releaseShares
+	c.releaseFiles = releaseFiles
 	a.first = cmp.Or(a.first, c)
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -15,6 +15,11 @@ import (
 	"skerry.io/skerry/rootfs/protocol"
 )
 
+// SetPolicy arrives here only in a guest that the node could change anyway.
+func (*agent) SetPolicy(context.Context, *protocol.SetPolicyRequest) (*emptypb.Empty, error) {
+	return nil, refusal(errdefs.ErrFailedPrecondition, "only a secure guest enforces a policy; use the hafnium class")
+}
+
 // CreateSandbox makes no namespaces: a guest holds one pod, so the agent's own are the sandbox's.
 func (a *agent) CreateSandbox(_ context.Context, r *protocol.CreateSandboxRequest) (*emptypb.Empty, error) {
 	a.setup.Lock()

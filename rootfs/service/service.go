@@ -20,6 +20,7 @@ import (
 	"skerry.io/skerry/rootfs/protocol"
 	"skerry.io/skerry/rootfs/reaper"
 	"skerry.io/skerry/rootfs/runc"
+	"skerry.io/skerry/rootfs/secure"
 	"skerry.io/skerry/rootfs/storage"
 )
 
@@ -28,6 +29,8 @@ type Config struct {
 	Runc      string
 	StateDir  string
 	ModuleDir string
+	// Guard, if set, gets each call first.
+	Guard *secure.Guard
 }
 
 type agent struct {
@@ -55,19 +58,24 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		return err
 	}
 	protocol.RegisterHealthService(server, health{})
-	protocol.RegisterAgentServiceService(server, &agent{
+	var service protocol.AgentServiceService = &agent{
 		runc:       &runc.Runc{Path: config.Runc, Dir: config.StateDir, Reaper: reaper.Start()},
 		ooms:       newOOMQueue(),
 		shares:     &storage.Shares{Dir: protocol.ShareDir},
 		moduleDir:  config.ModuleDir,
 		containers: map[string]*container{},
-	})
+	}
+	if config.Guard != nil {
+		config.Guard.Agent, service = service, config.Guard
+	}
+	protocol.RegisterAgentServiceService(server, service)
 	return server.Serve(ctx, listener)
 }
 
 // statusCodes does errgrpc's job, without the second protobuf library that it brings.
 var statusCodes = map[error]codes.Code{
 	errdefs.ErrInvalidArgument:    codes.InvalidArgument,
+	errdefs.ErrPermissionDenied:   codes.PermissionDenied,
 	errdefs.ErrNotFound:           codes.NotFound,
 	errdefs.ErrAlreadyExists:      codes.AlreadyExists,
 	errdefs.ErrFailedPrecondition: codes.FailedPrecondition,

@@ -21,13 +21,21 @@ func provideXemem(moduleDir string, devices []specs.LinuxDevice) error {
 		return nil
 	}
 	for _, name := range []string{"skerry.ko", "xemem.ko"} {
-		image, err := os.ReadFile(filepath.Join(moduleDir, name))
-		if err == nil {
-			err = unix.InitModule(image, "")
+		if err := LoadModule(moduleDir, name); err != nil {
+			return err
 		}
-		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return fmt.Errorf("cannot load %s for XEMEM: %w; build the guest's root with the modules of the node's kernel", name, err)
-		}
+	}
+	return nil
+}
+
+// LoadModule does nothing if the kernel has the module already.
+func LoadModule(dir, name string) error {
+	image, err := os.ReadFile(filepath.Join(dir, name))
+	if err == nil {
+		err = unix.InitModule(image, "")
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("cannot load %s: %w; build the guest's root with the modules of the node's kernel", name, err)
 	}
 	return nil
 }

@@ -18,11 +18,12 @@ import (
 )
 
 var mountFlags = map[string]uintptr{
-	"rw":     0,
-	"ro":     unix.MS_RDONLY,
-	"nodev":  unix.MS_NODEV,
-	"noexec": unix.MS_NOEXEC,
-	"nosuid": unix.MS_NOSUID,
+	"rw":          0,
+	"ro":          unix.MS_RDONLY,
+	"nodev":       unix.MS_NODEV,
+	"noexec":      unix.MS_NOEXEC,
+	"nosuid":      unix.MS_NOSUID,
+	"nosymfollow": unix.MS_NOSYMFOLLOW,
 }
 
 // Set is what a sandbox has mounted. It is not safe for concurrent use.
@@ -48,6 +49,8 @@ func (s *Set) add(storage *protocol.Storage) error {
 	switch storage.Driver {
 	case protocol.DriverVirtioFS, protocol.DriverEphemeral:
 		return s.mount(storage, target)
+	case protocol.DriverVerity:
+		return nil // It is MountRoot's.
 	case protocol.DriverLocal:
 		mode, err := folderMode(storage.Options)
 		if err != nil {
@@ -55,7 +58,7 @@ func (s *Set) add(storage *protocol.Storage) error {
 		}
 		return makeFolder(target, mode)
 	}
-	return errdefs.ErrInvalidArgument.WithMessage(fmt.Sprintf("its driver is %q, and not virtio-fs, ephemeral or local", storage.Driver))
+	return errdefs.ErrInvalidArgument.WithMessage(fmt.Sprintf("its driver is %q, and not virtio-fs, ephemeral, local or dm-verity", storage.Driver))
 }
 
 func (s *Set) mount(storage *protocol.Storage, target string) error {

@@ -31,3 +31,8 @@ func Virtualization(root string) (string, error) {
 	}
 	return "", errors.New("the CPU has neither the flags svm and npt, nor vmx, ept and unrestricted_guest: turn on virtualization in the firmware, or use another node")
 }
+
+// Protection says why the node below root cannot have secure guests.
+func Protection(string) error {
+	return errors.New("the hafnium class does not run on x86-64: use an arm64 node, or the palacios class")
+}

@@ -51,7 +51,7 @@ func (n Node) checkCommand() *cobra.Command {
 				return err
 			}
 			// The class kitten runs without these.
-			optional := []check{{"palacios", n.checkPalacios}, {"xemem", n.checkXemem}, {"runc wrapper", n.checkWrapper}}
+			optional := []check{{"palacios", n.checkPalacios}, {"hafnium", n.checkHafnium}, {"xemem", n.checkXemem}, {"runc wrapper", n.checkWrapper}}
 			if _, err := runChecks(cmd.OutOrStdout(), optional, "warn"); err != nil {
 				return err
 			}
@@ -149,15 +149,26 @@ func (n Node) checkHandler(class string) (string, error) {
 // checkPalacios gives every reason for which the node cannot run VMs.
 func (n Node) checkPalacios() (string, error) {
 	means, err := arch.Virtualization(n.Root)
-	problems := []error{err}
+	return "this node can run VMs, with " + means, n.checkVMs("palacios", "VMs", err)
+}
+
+func (n Node) checkHafnium() (string, error) {
+	if err := arch.Protection(n.Root); err != nil {
+		return "", err
+	}
+	return "this node can run secure VMs", n.checkVMs("hafnium", "secure VMs", nil, pool.MeasurementPath)
+}
+
+func (n Node) checkVMs(class, kind string, hardware error, files ...string) error {
+	problems := []error{hardware}
 	var missing []string
-	for _, path := range []string{pool.DevicesPath, pool.HolderPath, pool.GuestKernelPath, pool.GuestRootPath} {
+	for _, path := range append(files, pool.DevicesPath, pool.HolderPath, pool.GuestKernelPath, pool.GuestRootPath) {
 		if _, err := os.Stat(filepath.Join(n.Root, path)); err != nil {
 			missing = append(missing, path)
 		}
 	}
-	if _, err := exec.LookPath(shimName("palacios")); err != nil {
-		missing = append(missing, shimName("palacios"))
+	if _, err := exec.LookPath(shimName(class)); err != nil {
+		missing = append(missing, shimName(class))
 	}
 	if len(missing) > 0 {
 		problems = append(problems, fmt.Errorf("the node lacks %s: install that", strings.Join(missing, ", ")))
@@ -165,11 +176,11 @@ func (n Node) checkPalacios() (string, error) {
 	if _, err := os.Stat(filepath.Join(n.Root, "sys/fs/cgroup/cgroup.controllers")); err != nil {
 		problems = append(problems, errors.New("/sys/fs/cgroup is not version 2 of cgroups: boot with the unified hierarchy"))
 	}
-	_, err = n.checkHandler("palacios")
+	_, err := n.checkHandler(class)
 	if err = errors.Join(append(problems, err)...); err != nil {
-		return "", errors.New("this node cannot run VMs: " + strings.ReplaceAll(err.Error(), "\n", "; "))
+		return fmt.Errorf("this node cannot run %s: %s", kind, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
-	return "this node can run VMs, with " + means, nil
+	return nil
 }
 
 func (n Node) checkXemem() (string, error) {

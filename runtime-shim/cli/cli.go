@@ -1,4 +1,4 @@
-// Package cli holds the commands that an operator runs on a node.
+// Package cli holds the commands that an operator runs on a node, and those that a user of secure VMs runs elsewhere.
 package cli
 
 import (
@@ -35,6 +35,7 @@ func Command(node Node) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(node.statusCommand(), node.logCommand(), node.checkCommand(), node.poolCommand(), node.xememCommand(), guardCommand())
+	root.AddCommand(policyCommand(), verifyCommand())
 	return root
 }
 
@@ -45,7 +46,7 @@ func guardCommand() *cobra.Command {
 		Use:    pool.GuardCommand,
 		Hidden: true,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("this container asks for skerry.io resources, but would run on Linux: add `runtimeClassName: kitten` or `palacios` to the pod, or remove the limits")
+			return errors.New("this container asks for skerry.io resources, but would run on Linux: add `runtimeClassName: kitten`, `palacios` or `hafnium` to the pod, or remove the limits")
 		},
 	}
 }

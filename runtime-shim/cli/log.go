@@ -18,7 +18,7 @@ func (n Node) logCommand() *cobra.Command {
 		Short: "Print a co-kernel's log and its guest's console, also after the enclave has ended",
 		Long: "Print a co-kernel's log and its guest's console, also after the enclave has ended.\n" +
 			"ENCLAVE is a container id, a unique prefix of one, or the number that `skerry status` shows.\n" +
-			"A palacios pod's enclave has the id of the pod's sandbox.",
+			"A VM's enclave has the id of the pod's sandbox.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return n.withPool(func(p pool.Pool, state pool.State) error {
@@ -72,5 +72,5 @@ func findEnclave(enclaves []abi.EnclaveInfo, query string) (*abi.EnclaveInfo, er
 	for _, info := range named {
 		return info, nil
 	}
-	return nil, fmt.Errorf("no running or recently ended enclave matches %q: give a container id, the sandbox id of a palacios pod, or a number from `skerry status`", query)
+	return nil, fmt.Errorf("no running or recently ended enclave matches %q: give a container id, the sandbox id of a pod in a VM, or a number from `skerry status`", query)
 }

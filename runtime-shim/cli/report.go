@@ -11,8 +11,8 @@ import (
 // reportFormat rises when a field of the report changes its meaning or goes away.
 const reportFormat = 1
 
-// report is what `skerry status --json` prints.
-type report struct {
+// statusReport is what `skerry status --json` prints.
+type statusReport struct {
 	FormatVersion int `json:"formatVersion"`
 	ABIVersion    int `json:"abiVersion"`
 	Pool          struct {
@@ -91,8 +91,8 @@ func (t *tally) add(state uint32, amount uint64) {
 	}
 }
 
-func newReport(p pool.Pool, state pool.State) report {
-	r := report{FormatVersion: reportFormat, ABIVersion: abi.ABIVersion, Enclaves: []enclaveReport{}}
+func newReport(p pool.Pool, state pool.State) statusReport {
+	r := statusReport{FormatVersion: reportFormat, ABIVersion: abi.ABIVersion, Enclaves: []enclaveReport{}}
 	r.Pool.CPUs, r.Pool.LostCores = []int{}, []lostCore{}
 	held := map[uint64][]int{}
 	for _, core := range state.Cores {
@@ -152,6 +152,9 @@ func newEnclaveReport(info *abi.EnclaveInfo, cpus []int, calls []uint64) enclave
 		for reason, name := range exitNames {
 			e.Exits[name] = info.Exits[reason]
 		}
+	}
+	if info.Flags&abi.EnclaveSecure != 0 {
+		e.Class = "hafnium"
 	}
 	for number, count := range calls {
 		if count > 0 {

@@ -35,7 +35,7 @@ func (n Node) statusCommand() *cobra.Command {
 	return command
 }
 
-func (r report) print(out io.Writer) error {
+func (r statusReport) print(out io.Writer) error {
 	var page strings.Builder
 	if r.Pool.Cores.Total == 0 {
 		fmt.Fprintf(&page, "Pool:    %v\n", pool.ErrNotReserved)

@@ -23,9 +23,9 @@ func ForPod(g Grant) (Claim, error) {
 
 // ForVM claims the grants of all a pod's containers. The kubelet gives an init container's devices to
 // later containers again, and each device counts once.
-func ForVM(p Pod) (Claim, error) {
+func ForVM(p Pod, class string) (Claim, error) {
 	if len(p) == 0 {
-		return nil, noGrant("palacios")
+		return nil, noGrant(class)
 	}
 	var all Grant
 	for _, g := range p {

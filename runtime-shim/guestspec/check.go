@@ -16,7 +16,7 @@ import (
 
 // Unsupported is the form of every refusal.
 func Unsupported(what, fix string) error {
-	return fmt.Errorf("a palacios VM does not support %s: %s: %w", what, fix, errdefs.ErrNotImplemented)
+	return fmt.Errorf("a VM does not support %s: %s: %w", what, fix, errdefs.ErrNotImplemented)
 }
 
 const useAnotherClass = "remove it, or use the kitten class"

@@ -57,10 +57,7 @@ func memoryVolume(source string) ([]*protocol.Storage, error) {
 		return nil, err
 	}
 	mode := slices.DeleteFunc(slices.Clone(whole.Options), func(option string) bool { return !strings.HasPrefix(option, "mode=") })
-	return []*protocol.Storage{whole, {
-		Driver: protocol.DriverLocal, Source: protocol.DriverLocal, Fstype: protocol.DriverLocal,
-		MountPoint: path.Join(whole.MountPoint, bound.Root), Options: mode,
-	}}, nil
+	return []*protocol.Storage{whole, protocol.Folder(path.Join(whole.MountPoint, bound.Root), mode...)}, nil
 }
 
 // isTmpfsRoot is false of an emptyDir on "disk" where all the kubelet's files are in memory.
@@ -80,9 +77,7 @@ func tmpfsLike(source, mountPoint string, options ...string) (*protocol.Storage,
 		fileSystem unix.Statfs_t
 	)
 	err := inspect(source, &root, &fileSystem)
-	return &protocol.Storage{
-		Driver: protocol.DriverEphemeral, Source: "tmpfs", Fstype: "tmpfs", MountPoint: mountPoint,
-		Options: append(options, fmt.Sprintf("size=%d", fileSystem.Blocks*uint64(fileSystem.Bsize)),
-			fmt.Sprintf("mode=%o", root.Mode&^unix.S_IFMT), fmt.Sprintf("uid=%d", root.Uid), fmt.Sprintf("gid=%d", root.Gid)),
-	}, err
+	options = append(options, fmt.Sprintf("size=%d", fileSystem.Blocks*uint64(fileSystem.Bsize)),
+		fmt.Sprintf("mode=%o", root.Mode&^unix.S_IFMT), fmt.Sprintf("uid=%d", root.Uid), fmt.Sprintf("gid=%d", root.Gid))
+	return protocol.InMemory(mountPoint, options...), err
 }

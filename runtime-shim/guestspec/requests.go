@@ -9,6 +9,7 @@ import (
 	"skerry.io/skerry/rootfs/protocol"
 	"skerry.io/skerry/runtime-shim/abi"
 	"skerry.io/skerry/runtime-shim/bundle"
+	"skerry.io/skerry/runtime-shim/rootimage"
 )
 
 // Guest is the VM as one of its containers finds it.
@@ -19,13 +20,13 @@ type Guest struct {
 	Share func(source string, readOnly bool) (string, error)
 	// Blocks counts the VM's memory, and Granted the container's part of it.
 	Blocks, Granted int
+	// Image is set for a secure guest. It makes a root that the guest can verify, of the one in a folder.
+	Image func(root string) (rootimage.Image, error)
 }
 
 // CreateSandbox returns the first request to a guest.
 func CreateSandbox(id string, sandbox *specs.Spec) (*protocol.CreateSandboxRequest, error) {
-	request := &protocol.CreateSandboxRequest{SandboxId: id, Hostname: sandbox.Hostname, Storages: []*protocol.Storage{{
-		Driver: protocol.DriverVirtioFS, Source: protocol.ShareTag, Fstype: "virtiofs", MountPoint: protocol.ShareDir, Options: []string{"nodev"},
-	}}}
+	request := &protocol.CreateSandboxRequest{SandboxId: id, Hostname: sandbox.Hostname, Storages: []*protocol.Storage{protocol.SharedFolder()}}
 	if source := podShm(sandbox); source != "" {
 		shm, err := tmpfsLike(source, protocol.ShmDir, "noexec", "nosuid", "nodev")
 		if err != nil {
@@ -63,16 +64,37 @@ func (g Guest) CreateContainer(id string, b *bundle.Bundle) (request *protocol.C
 		}
 		spec.Mounts = append(spec.Mounts, mount)
 	}
-	if root.Readonly {
-		if err := makeMountPoints(b); err != nil {
-			return nil, err
-		}
+	if g.Image == nil {
+		root.Path, err = g.sharedRoot(b)
+	} else {
+		spec.Annotations = map[string]string{protocol.NameAnnotation: b.Spec.Annotations[protocol.NameAnnotation]}
+		root.Path, err = g.verifiedRoot(b, request)
 	}
-	if root.Path, err = g.Share(inBundle(b, root.Path), root.Readonly); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	request.OCI, err = protocol.FromSpec(&spec)
 	return request, err
+}
+
+func (g Guest) sharedRoot(b *bundle.Bundle) (string, error) {
+	if b.Spec.Root.Readonly {
+		if err := makeMountPoints(b); err != nil {
+			return "", err
+		}
+	}
+	return g.Share(inBundle(b, b.Spec.Root.Path), b.Spec.Root.Readonly)
+}
+
+func (g Guest) verifiedRoot(b *bundle.Bundle, request *protocol.CreateContainerRequest) (string, error) {
+	image, err := g.Image(inBundle(b, b.Spec.Root.Path))
+	if err != nil {
+		return "", err
+	}
+	shared, err := g.Share(image.Path, true)
+	storage := protocol.VerifiedRoot(request.ContainerId, shared, image.Root)
+	request.Storages = append(request.Storages, storage)
+	return storage.MountPoint, err
 }
 
 func inBundle(b *bundle.Bundle, path string) string {
@@ -103,5 +125,8 @@ func (g Guest) resources(native *specs.LinuxResources) *specs.LinuxResources {
 func (g Guest) memoryLimit() int64 {
 	total := int64(g.Blocks) * abi.BlockSize
 	kept := min(80<<20+total/32, total/2)
+	if g.Image != nil {
+		kept += abi.GuestWindowSize
+	}
 	return (total - kept) / int64(g.Blocks) * int64(g.Granted)
 }

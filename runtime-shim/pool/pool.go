@@ -26,6 +26,8 @@ const (
 	HolderPath      = "/usr/lib/skerry/pause"
 	GuestKernelPath = "/usr/lib/skerry/guest/vmlinuz"
 	GuestRootPath   = "/usr/lib/skerry/guest/root.img"
+	// MeasurementPath is only on arm64.
+	MeasurementPath = "/usr/lib/skerry/guest/measurement.json"
 )
 
 // GuardCommand is the subcommand of CommandPath that stops a container with a grant from running on Linux.
@@ -85,8 +87,10 @@ type Request struct {
 	FromKubelet bool
 	// HostsGuest has the co-kernel run a VM, and no process.
 	HostsGuest bool
-	Filter     []abi.FilterInstruction
-	Image      []byte
+	// Secure has the monitor protect that VM.
+	Secure bool
+	Filter []abi.FilterInstruction
+	Image  []byte
 }
 
 // Flags returns the flags of the enclave, as the module takes and reports them.
@@ -96,6 +100,9 @@ func (r Request) Flags() (flags uint32) {
 	}
 	if r.HostsGuest {
 		flags |= abi.EnclaveHostsGuest
+	}
+	if r.Secure {
+		flags |= abi.EnclaveSecure
 	}
 	return flags
 }

@@ -43,24 +43,27 @@ var kitten = class{
 	},
 }
 
-var palacios = class{
-	name: "palacios",
-	newService: func(ctx context.Context, n node, publisher shim.Publisher, stopper shutdown.Service) (task.TTRPCTaskService, error) {
+var palacios, hafnium = vmClass("palacios", false), vmClass("hafnium", true)
+
+func vmClass(name string, secure bool) class {
+	newService := func(ctx context.Context, n node, publisher shim.Publisher, stopper shutdown.Service) (task.TTRPCTaskService, error) {
 		namespace, err := namespaces.NamespaceRequired(ctx)
-		used := vmtask.Node{OpenPool: n.openPool, Image: n.image, Kubelet: n.kubelet, Machine: n.machine, Root: "/"}
+		used := vmtask.Node{OpenPool: n.openPool, Image: n.image, Kubelet: n.kubelet, Machine: n.machine, Root: "/", Secure: secure}
 		return vmtask.New(used, namespace, publisher, stopper.Shutdown), err
-	},
-	cleanUp: func(ctx context.Context, _ shim.Shim, id string) (shim.StopStatus, error) {
-		dir, err := os.Getwd()
-		if err != nil {
-			return shim.StopStatus{}, err
-		}
-		// After an error containerd would report an exit status of its own.
-		if err := vmtask.Cleanup(ctx, id, filepath.Join(filepath.Dir(dir), id)); err != nil {
-			log.G(ctx).WithError(err).Warn("trouble while cleaning up after a dead shim")
-		}
-		return shim.StopStatus{ExitStatus: int(vmtask.KilledStatus), ExitedAt: time.Now()}, nil
-	},
+	}
+	return class{name: name, newService: newService, cleanUp: cleanUpVM}
+}
+
+func cleanUpVM(ctx context.Context, _ shim.Shim, id string) (shim.StopStatus, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return shim.StopStatus{}, err
+	}
+	// After an error containerd would report an exit status of its own.
+	if err := vmtask.Cleanup(ctx, id, filepath.Join(filepath.Dir(dir), id)); err != nil {
+		log.G(ctx).WithError(err).Warn("trouble while cleaning up after a dead shim")
+	}
+	return shim.StopStatus{ExitStatus: int(vmtask.KilledStatus), ExitedAt: time.Now()}, nil
 }
 
 // classVariable tells the class to the process that `start` leaves running. That is started under the
@@ -70,8 +73,10 @@ const classVariable = "SKERRY_SHIM_CLASS"
 // chooseClass clears the variable, so that hooks and their children do not inherit it.
 func chooseClass(program string) class {
 	defer func() { _ = os.Unsetenv(classVariable) }()
-	if filepath.Base(program) == "containerd-shim-"+palacios.name+"-v2" || os.Getenv(classVariable) == palacios.name {
-		return palacios
+	for _, c := range []class{palacios, hafnium} {
+		if filepath.Base(program) == "containerd-shim-"+c.name+"-v2" || os.Getenv(classVariable) == c.name {
+			return c
+		}
 	}
 	return kitten
 }

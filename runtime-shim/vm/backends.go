@@ -53,6 +53,9 @@ func (m *Machine) startBackEnds(guest, listener *os.File, taps []network.Tap) (*
 	}
 	command.Args = append(command.Args, "--guest", pass(guest), "--vsock", pass(listener),
 		"--kernel", m.node.kernel, "--share", m.share.Dir)
+	if m.commandLine != "" {
+		command.Args = append(command.Args, "--append", m.commandLine)
+	}
 	for _, tap := range taps {
 		command.Args = append(command.Args, "--tap", fmt.Sprintf("%s,%s,%d", pass(tap.File), tap.MAC, tap.MTU))
 	}

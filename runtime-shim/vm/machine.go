@@ -1,4 +1,4 @@
-// Package vm runs the node's side of a palacios VM: its share, network, cgroup and back ends.
+// Package vm runs the node's side of a VM: its share, network, cgroup and back ends.
 package vm
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"skerry.io/skerry/rootfs/protocol"
+	"skerry.io/skerry/rootfs/report"
 	"skerry.io/skerry/runtime-shim/pool"
 	"skerry.io/skerry/runtime-shim/vm/cgroup"
 	"skerry.io/skerry/runtime-shim/vm/child"
@@ -34,12 +35,14 @@ type Config struct {
 	Resources *specs.LinuxResources
 	// NetNS is the path of a network namespace, or "" for a new one.
 	NetNS string
+	// Secure is that of the enclave's request.
+	Secure bool
 }
 
 // node says where the parts of a VM are.
-type node struct{ holder, devices, kernel, root, cgroups string }
+type node struct{ holder, devices, kernel, root, measurement, cgroups string }
 
-var thisNode = node{pool.HolderPath, pool.DevicesPath, pool.GuestKernelPath, pool.GuestRootPath, cgroup.Root}
+var thisNode = node{pool.HolderPath, pool.DevicesPath, pool.GuestKernelPath, pool.GuestRootPath, pool.MeasurementPath, cgroup.Root}
 
 // Machine is a VM. The fields above mu do not change once New has returned.
 type Machine struct {
@@ -50,6 +53,8 @@ type Machine struct {
 	cgroup  *cgroup.Group
 	holder  *child.Child
 	share   *share.Share
+	// commandLine is set for a secure guest.
+	commandLine string
 	// life ends when the VM begins to end, and done is closed when it has.
 	life context.Context
 	die  context.CancelFunc
@@ -80,6 +85,11 @@ func (n node) prepare(ctx context.Context, config Config) (*Machine, error) {
 func (m *Machine) setUp(ctx context.Context, config Config) (err error) {
 	if err := m.node.checkFiles(); err != nil {
 		return err
+	}
+	if config.Secure {
+		if m.commandLine, err = m.node.secureCommandLine(); err != nil {
+			return err
+		}
 	}
 	if m.cgroup, err = cgroup.Parse(m.node.cgroups, config.Cgroup); err != nil {
 		return err
@@ -121,10 +131,22 @@ func (m *Machine) setUp(ctx context.Context, config Config) (err error) {
 func (n node) checkFiles() error {
 	for _, file := range []string{n.holder, n.devices, n.kernel, n.root} {
 		if _, err := os.Stat(file); err != nil {
-			return fmt.Errorf("this node lacks a part of palacios (%w): run `skerry check` on it", err)
+			return fmt.Errorf("this node lacks a part of a VM (%w): run `skerry check` on it", err)
 		}
 	}
 	return nil
+}
+
+func (n node) secureCommandLine() (string, error) {
+	text, err := os.ReadFile(n.measurement)
+	if err != nil {
+		return "", fmt.Errorf("this node lacks a part of a secure VM (%w): run `skerry check` on it", err)
+	}
+	measurement, err := report.ParseMeasurement(text)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", n.measurement, err)
+	}
+	return measurement.CommandLine, nil
 }
 
 func podNamespace(path string) (*namespace.Namespace, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	eventtypes "github.com/containerd/containerd/api/events"
 	task "github.com/containerd/containerd/api/runtime/task/v3"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"skerry.io/skerry/rootfs/policy"
 	"skerry.io/skerry/rootfs/protocol"
 	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/streams"
@@ -95,7 +97,10 @@ func (s *Service) Kill(_ context.Context, r *task.KillRequest) (*emptypb.Empty, 
 		p.kill()
 	case p.runsInGuest():
 		// After an error containerd would not go on from SIGTERM to SIGKILL.
-		p.signal(signal, r.All && p.isFirst(), s.patience.brief)
+		err := p.signal(signal, r.All && p.isFirst(), s.patience.brief)
+		if err != nil && signal != unix.SIGTERM && strings.Contains(err.Error(), policy.Refusal) {
+			return nil, err
+		}
 	case signal == unix.SIGTERM || signal == unix.SIGINT:
 		p.kill()
 	}

@@ -51,7 +51,7 @@ func (p *process) enforceKill(calls context.Context, abandon func()) {
 	g := p.guest
 	late := time.After(g.patience.kill)
 	reason := fmt.Errorf("the guest did not answer SIGKILL within %v", g.patience.alive)
-	if p.signal(unix.SIGKILL, false, g.patience.alive) {
+	if !errors.Is(p.signal(unix.SIGKILL, false, g.patience.alive), context.DeadlineExceeded) {
 		reason = fmt.Errorf("the guest did not end a killed container within %v", g.patience.kill)
 		select {
 		case <-calls.Done():
@@ -64,8 +64,8 @@ func (p *process) enforceKill(calls context.Context, abandon func()) {
 	abandon()
 }
 
-// signal tells whether the guest answers in time. A refusal is an answer: the process may have just exited.
-func (p *process) signal(signal unix.Signal, all bool, patience time.Duration) bool {
+// signal may fail only because the process has just exited.
+func (p *process) signal(signal unix.Signal, all bool, patience time.Duration) error {
 	request := &protocol.SignalProcessRequest{ContainerId: p.container.ID, ExecId: p.id, Signal: uint32(signal)}
 	if all {
 		request.ExecId = ""
@@ -73,7 +73,7 @@ func (p *process) signal(signal unix.Signal, all bool, patience time.Duration) b
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	_, err := ask(ctx, p.guest, "SignalProcess", p.guest.agent.SignalProcess, request)
-	return !errors.Is(err, context.DeadlineExceeded)
+	return err
 }
 
 // explainCrash writes where the container's owner will look.

@@ -1,8 +1,10 @@
 package vmtask
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 
 	eventtypes "github.com/containerd/containerd/api/events"
 	task "github.com/containerd/containerd/api/runtime/task/v3"
@@ -11,11 +13,13 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"skerry.io/skerry/rootfs/policy"
 	"skerry.io/skerry/runtime-shim/bundle"
 	"skerry.io/skerry/runtime-shim/grant"
 	"skerry.io/skerry/runtime-shim/guestspec"
 	"skerry.io/skerry/runtime-shim/hooks"
 	"skerry.io/skerry/runtime-shim/pool"
+	"skerry.io/skerry/runtime-shim/rootimage"
 	"skerry.io/skerry/runtime-shim/streams"
 	"skerry.io/skerry/runtime-shim/vm"
 	"skerry.io/skerry/runtime-shim/xemem/admission"
@@ -38,7 +42,7 @@ func (s *Service) Create(ctx context.Context, r *task.CreateTaskRequest) (*task.
 		return nil, err
 	}
 	guarded := b.RemoveGuard()
-	if err := guestspec.Check(b); err != nil {
+	if err := cmp.Or(guestspec.Check(b), s.checkClass(b)); err != nil {
 		return nil, err
 	}
 	c := &container{Container: hooks.Container{ID: r.ID, Bundle: b}, service: s, execs: map[string]*process{}}
@@ -70,14 +74,14 @@ func (s *Service) Create(ctx context.Context, r *task.CreateTaskRequest) (*task.
 func (s *Service) joinPod(c *container, cri bundle.CRI, guarded bool) error {
 	sandbox, err := s.container(cri.SandboxID)
 	if err != nil || !sandbox.isSandbox() {
-		return bundle.NotInPod(class)
+		return bundle.NotInPod(s.class())
 	}
 	c.guest, c.terminationLog = sandbox.guest, c.Bundle.TerminationLog(cri)
 	if c.guest.life.Err() != nil {
 		return c.guest.gone()
 	}
 	if !sandbox.first.isRunning() {
-		return bundle.NotInPod(class)
+		return bundle.NotInPod(s.class())
 	}
 	if granted := c.guest.grants[cri.ContainerName]; granted != nil {
 		c.blocks = len(granted.Blocks)
@@ -87,20 +91,18 @@ func (s *Service) joinPod(c *container, cri bundle.CRI, guarded bool) error {
 	return nil
 }
 
-const class = "palacios"
-
 // makeGuest makes the VM of a sandbox or a docker-style run.
 func (s *Service) makeGuest(ctx context.Context, c *container, cri bundle.CRI, inPod bool) (err error) {
 	spec := &c.Bundle.Spec
 	if err := guestspec.CheckIsolation(spec); err != nil {
 		return err
 	}
-	config := vm.Config{Dir: vmDir(c.Bundle.Dir), Cgroup: spec.Linux.CgroupsPath, Resources: spec.Linux.Resources}
+	config := vm.Config{Dir: vmDir(c.Bundle.Dir), Cgroup: spec.Linux.CgroupsPath, Resources: spec.Linux.Resources, Secure: s.node.Secure}
 	config.NetNS, _ = guestspec.Namespace(spec, specs.NetworkNamespace)
 	if err := bundle.KeepOnline(config.Resources, s.node.Machine.OnlineCPUs); err != nil {
 		return err
 	}
-	g := &guest{id: c.ID, owner: c, patience: s.patience}
+	g := &guest{id: c.ID, owner: c, policy: spec.Annotations[policy.Annotation], patience: s.patience}
 	if inPod {
 		err = s.claimForPod(ctx, g, cri)
 	} else {
@@ -125,12 +127,12 @@ func (s *Service) makeGuest(ctx context.Context, c *container, cri bundle.CRI, i
 
 func (s *Service) claimForPod(ctx context.Context, g *guest, cri bundle.CRI) (err error) {
 	if cri.SandboxID != g.id {
-		return bundle.NotInPod(class)
+		return bundle.NotInPod(s.class())
 	}
 	if g.grants, err = s.node.Kubelet.Pod(ctx, grant.PodName{Namespace: cri.PodNamespace, Name: cri.PodName, UID: cri.PodUID}); err != nil {
 		return err
 	}
-	g.claim, err = grant.ForVM(g.grants)
+	g.claim, err = grant.ForVM(g.grants, s.class())
 	return err
 }
 
@@ -147,7 +149,7 @@ func (s *Service) bootEnclave(ctx context.Context, g *guest) (pool.Enclave, erro
 	if err := grant.CheckSize(g.claim, state); err != nil {
 		return nil, err
 	}
-	request := pool.Request{Name: g.id, HostsGuest: true}
+	request := pool.Request{Name: g.id, HostsGuest: true, Secure: s.node.Secure}
 	if request.Image, err = pool.ReadImage(s.node.Image); err != nil {
 		return nil, err
 	}
@@ -171,6 +173,10 @@ func (c *container) prepare(ctx context.Context, r *task.CreateTaskRequest) (err
 		}
 	}
 	view := guestspec.Guest{Sandbox: &g.owner.Bundle.Spec, Share: c.share, Blocks: g.claim.Size().Blocks, Granted: c.blocks}
+	if c.service.node.Secure {
+		cache := filepath.Join(c.service.node.Root, rootimage.CacheDir)
+		view.Image = func(root string) (rootimage.Image, error) { return rootimage.Provide(cache, r.Rootfs, root) }
+	}
 	if c.request, err = view.CreateContainer(c.ID, c.Bundle); err != nil {
 		return err
 	}

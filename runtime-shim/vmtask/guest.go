@@ -55,6 +55,7 @@ type guest struct {
 	pid      uint32
 	claim    grant.Claim
 	grants   grant.Pod // Nil outside a pod.
+	policy   string    // Empty if there is none.
 	owner    *container
 	machine  machine
 	shares   shares

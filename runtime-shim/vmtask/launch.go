@@ -46,6 +46,11 @@ func (c *container) boot() error {
 	}
 	g.agent = agent
 	go c.service.watchMemory(g)
+	if g.policy != "" {
+		if err := tell(g, "SetPolicy", g.agent.SetPolicy, &protocol.SetPolicyRequest{Policy: g.policy}); err != nil {
+			return err
+		}
+	}
 	return tell(g, "CreateSandbox", g.agent.CreateSandbox, request)
 }
 

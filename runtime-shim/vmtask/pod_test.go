@@ -32,7 +32,7 @@ func volume(source string) func(*specs.Spec) {
 func TestAPodsVMHoldsEachGrantedDeviceOnce(t *testing.T) {
 	f := newFixture(t)
 	require.ErrorContains(t, f.create("stray", inPod("main")), "not part of a running palacios pod")
-	_, err := grant.ForVM(grant.Pod{})
+	_, err := grant.ForVM(grant.Pod{}, "palacios")
 	require.ErrorContains(t, err, "this palacios pod has no grant")
 
 	f.kubelet.Assign("job", "init", grant.Grant{Cores: []string{"2", "3"}, Blocks: []string{"n0-0"}})

@@ -1,4 +1,4 @@
-// Package vmtask is containerd's task service for the palacios class, where one VM holds a pod.
+// Package vmtask is containerd's task service for the palacios and hafnium classes, where one VM holds a pod.
 //
 // A container is only prepared on the node until it is started. One goroutine then leads each process from
 // its start to its exit, so its events cannot overtake each other. No request that reads state, waits or kills
@@ -34,6 +34,8 @@ type Node struct {
 	Machine sysview.Machine
 	// Root stands for the node's "/", where CDI specifications are.
 	Root string
+	// Secure makes the class hafnium.
+	Secure bool
 }
 
 // Service implements the task API.

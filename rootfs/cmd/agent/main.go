@@ -1,11 +1,12 @@
 // Command agent is the first process of a guest. It readies the guest, and runs the pod's
-// containers at the shim's request.
+// containers at the shim's request. Under the name attest, it fetches a report for a container of a secure guest.
 package main
 
 import (
 	"context"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/mdlayher/vsock"
 	"golang.org/x/sys/unix"
@@ -14,8 +15,14 @@ import (
 	"skerry.io/skerry/rootfs/forward"
 	"skerry.io/skerry/rootfs/network"
 	"skerry.io/skerry/rootfs/protocol"
+	"skerry.io/skerry/rootfs/secure"
 	"skerry.io/skerry/rootfs/service"
 )
+
+const stateDir, moduleDir = "/run/agent", "/usr/lib/skerry"
+
+// guard stays nil unless the guest is secure.
+var guard *secure.Guard
 
 var bootSteps = []struct {
 	name string
@@ -27,6 +34,7 @@ var bootSteps = []struct {
 	{"protect the agent", protectSelf},
 	{"make the pod's cgroup", func() error { return cgroup.MakePod(cgroup.Mount, "/proc") }},
 	{"bring up the loopback interface", network.LoopbackUp},
+	{"guard a secure guest", setUpGuard},
 	{"serve port-forward", serveForward},
 	{"serve the shim", serveShim},
 }
@@ -34,6 +42,12 @@ var bootSteps = []struct {
 // If main ends, the kernel panics, and the node learns why from the log.
 func main() {
 	log.SetFlags(0)
+	if filepath.Base(os.Args[0]) == secure.AttestProgram {
+		if err := secure.Attest(secure.AttestDir, os.Args[1:], os.Stdout); err != nil {
+			log.Fatal("attest: ", err)
+		}
+		return
+	}
 	log.SetPrefix("agent: ")
 	if os.Getpid() != 1 {
 		log.Fatal("this program must be the first process of a guest")
@@ -46,12 +60,26 @@ func main() {
 	}
 }
 
+// setUpGuard heeds an argument of the kernel's, which every report shows.
+func setUpGuard() error {
+	if os.Getenv("skerry_secure") == "" {
+		return nil
+	}
+	if err := service.LoadModule(moduleDir, "attest.ko"); err != nil {
+		return err
+	}
+	witness, err := secure.OpenWitness()
+	guard = &secure.Guard{Witness: witness, Program: os.Args[0], StateDir: stateDir}
+	return err
+}
+
 func serveForward() error {
 	listener, err := vsock.ListenContextID(unix.VMADDR_CID_ANY, protocol.ForwardPort, nil)
 	if err != nil {
 		return err
 	}
-	go func() { log.Printf("port-forward has stopped: %v", forward.Serve(listener)) }()
+	allowed := func() bool { return guard == nil || guard.AllowsForward() }
+	go func() { log.Printf("port-forward has stopped: %v", forward.Serve(listener, allowed)) }()
 	return nil
 }
 
@@ -60,5 +88,5 @@ func serveShim() error {
 	if err != nil {
 		return err
 	}
-	return service.Serve(context.Background(), listener, service.Config{Runc: "/usr/bin/runc", StateDir: "/run/agent", ModuleDir: "/usr/lib/skerry"})
+	return service.Serve(context.Background(), listener, service.Config{Runc: "/usr/bin/runc", StateDir: stateDir, ModuleDir: moduleDir, Guard: guard})
 }
