@@ -16,19 +16,20 @@ export ARCH
 # One package at a time, because each boots an emulator.
 GO_TEST := go test -v -p 1 -count 1 -timeout $(TIMEOUT) -tags $(TAGS) -run '$(RUN)' -skip '$(SKIP)'
 
-.PHONY: programs misdeed images e2e kernels guest-node guests vmx command full bench lint
+.PHONY: programs modules images e2e kernels guest-node guests vmx command full bench lint
 .NOTPARALLEL:
 
 programs:
 	@programs/musl.sh $(ARCH) $(OUT)/musl
 	@with_progress "Building the test programs" $(MAKE) -C programs -j"$$(nproc)" OUT=$(OUT)
 
-# A module for guests, which run the node's kernel.
-misdeed:
-	@with_progress "Building misdeed.ko" $(MAKE) -C programs/guest lint OUT=$(OUT) \
-		KDIR=$(abspath $(OUT)/../kernel/kdir) CROSS_COMPILE="$$(tool_prefix $(ARCH))"
+# Guests run the node's kernel, so these load in both.
+modules:
+	@for module in guest $(if $(filter arm64,$(ARCH)),snoop); do \
+		with_progress "Building the module in programs/$$module" $(MAKE) -C programs/$$module lint OUT=$(OUT) \
+			KDIR=$(abspath $(OUT)/../kernel/kdir) CROSS_COMPILE="$$(tool_prefix $(ARCH))" || exit; done
 
-images: programs misdeed
+images: programs modules
 	@GOARCH=$(ARCH) go build -ldflags='-s -w' -o $(OUT)/bin/ ./programs/httpd
 ifeq ($(ARCH),amd64)
 	@programs/xemem/stock.sh $(OUT)/stock
@@ -42,6 +43,10 @@ endif
 ifneq ($(filter in-situ,$(SUITES)),)
 	@../examples/in-situ/build.sh $(ARCH) $(OUT)/images
 endif
+ifneq ($(filter secure,$(SUITES)),)
+	@../scripts/setup/debian.sh age
+	@../examples/secure/build.sh $(OUT)/images/secure.tar
+endif
 
 e2e: images
 	$(GO_TEST) $(SUITES:%=./e2e/%)
@@ -53,7 +58,7 @@ kernels: programs command
 	@images/small-node.sh $(ARCH) $(OUT) small
 	$(GO_TEST) ./e2e/kernels
 
-guest-node: programs misdeed command
+guest-node: programs modules command
 	@images/small-node.sh $(ARCH) $(OUT) guest
 
 guests: guest-node

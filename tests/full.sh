@@ -12,12 +12,14 @@ shards+=(amd64-{posix,cpython,cpython-spawn,stress-ng} arm64-posix)
 shards+=({amd64,arm64}-{hpc,xemem} amd64-{in-situ,docker})
 shards+=({amd64,arm64}-{kubectl,nodes,topology})
 shards+=({amd64,arm64}-{guests,palacios-{containers,pods,kubectl,hpc,nodes,xemem}} amd64-{palacios-in-situ,vmx,agent})
+shards+=(arm64-{secure,hafnium-{containers,pods,kubectl,hpc}})
 # A pass must be that of a whole suite.
 unset CASES
+of_vms='^Test(Palacios|Hafnium)'
 
 suite() {
 	make test-parts ARCH="$1"
-	make -C tests e2e ARCH="$1" TAGS=e2e,full SUITES="$2" SKIP=^TestPalacios "${@:3}"
+	make -C tests e2e ARCH="$1" TAGS=e2e,full SUITES="$2" SKIP="$of_vms" "${@:3}"
 }
 
 # guest_node ARCH TARGET builds what the small node needs to host a guest, and runs a suite on it.
@@ -29,18 +31,20 @@ guest_node() {
 run_shard() {
 	local arch=${1%%-*}
 	case $1 in
-	*-palacios-*)
+	*-palacios-* | *-hafnium-*)
+		local class
+		class=$(cut -d- -f2 <<<"$1")
 		[[ $1 != *-kubectl ]] || make metrics-server
-		suite "$arch" "${1#*-palacios-}" RUN=^TestPalacios SKIP= TIMEOUT=2h
+		suite "$arch" "${1#*-"$class"-}" RUN="^Test${class^}" SKIP= TIMEOUT=2h
 		;;
 	*-agent)
 		make base runc
 		go test -count 1 -tags e2e ./rootfs/service
 		;;
 	*-guests | *-vmx) guest_node "$arch" "${1#*-}" ;;
-	*-containers) suite "$arch" containers SKIP='HundredCycles|^TestPalacios' ;;
+	*-containers) suite "$arch" containers SKIP="HundredCycles|$of_vms" ;;
 	*-cycles) suite "$arch" containers RUN=HundredCycles ;;
-	*-pods | *-stock) suite "$arch" "${1#*-}" ;;
+	*-pods | *-stock | *-secure) suite "$arch" "${1#*-}" ;;
 	*-hpc) suite "$arch" hpc ;;
 	*-nodes | *-topology | *-xemem | *-in-situ | *-docker) suite "$arch" "${1#*-}" ;;
 	*-kubectl)

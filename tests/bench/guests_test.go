@@ -28,19 +28,24 @@ func held(n *h.Node, pids string) int64 {
 	return 1024 * n.Number(`for pid in `+pids+`; do cat /proc/$pid/status; done | awk '/^(RssAnon|RssFile|VmPTE):/ { sum += $2 } END { print sum }'`)
 }
 
-type palacios struct{ *h.Node }
-
-func (p palacios) launcher(image h.Image) string {
-	p.Load(image)
-	return fmt.Sprintf("nerdctl run --rm --runtime %s --cpus 2 --memory 512m --cpuset-cpus 0,1 --security-opt seccomp=unconfined %s", h.Palacios.Shim(), image.Reference())
+// ours is palacios or hafnium.
+type ours struct {
+	*h.Node
+	runtime h.Runtime
 }
 
-func (p palacios) timeStarts(rounds string) string {
-	command := fmt.Sprintf("ctr --namespace k8s.io run --rm --cpus 2 --runtime %s %s start probe grant", h.Palacios.Shim(), h.Programs.Reference())
+// Without the volume, a secure guest would keep /tmp in its own memory.
+func (p ours) launcher(image h.Image) string {
+	p.Load(image)
+	return fmt.Sprintf("nerdctl run --rm --runtime %s --cpus 2 --memory 512m --cpuset-cpus 0,1 --security-opt seccomp=unconfined --volume /tmp %s", p.runtime.Shim(), image.Reference())
+}
+
+func (p ours) timeStarts(rounds string) string {
+	command := fmt.Sprintf("ctr --namespace k8s.io run --rm --cpus 2 --runtime %s %s start probe grant", p.runtime.Shim(), h.Programs.Reference())
 	return p.Sh(`taskset 3 "$1" "$2" start "$3"`, p.Upload("tests/bin/measure"), rounds, command)
 }
 
-func (p palacios) exits() (sum int64) {
+func (p ours) exits() (sum int64) {
 	for _, count := range p.OnlyEnclave().Exits {
 		sum += int64(count)
 	}
@@ -48,11 +53,11 @@ func (p palacios) exits() (sum int64) {
 }
 
 // Of a small guest's grant, the co-kernel keeps 4 MiB.
-func (p palacios) overhead() int64 {
+func (p ours) overhead() int64 {
 	return 4*h.MiB + held(p.Node, `$(pidof containerd-shim-palacios-v2 devices pause)`)
 }
 
-func (p palacios) cpus() []int { return p.OnlyEnclave().Cores }
+func (p ours) cpus() []int { return p.OnlyEnclave().Cores }
 
 // kvm is a container that stays, so that the peer is not charged for starting one.
 type kvm struct {
@@ -109,7 +114,7 @@ func forBoth(t *testing.T, report *Report, flags []string, take func(trial)) {
 	n.Load(h.Programs)
 	for _, name := range []string{Palacios, KVM} {
 		t.Run(name, func(t *testing.T) {
-			run := trial{session{side{name: name}, t, n.For(t), report}, palacios{n.For(t)}}
+			run := trial{session{side{name: name}, t, n.For(t), report}, ours{n.For(t), h.Palacios}}
 			if name == KVM {
 				run.hypervisor = newKVM(run.node)
 			}
@@ -197,15 +202,19 @@ func (r trial) underLoad() {
 
 // The count is that of the vCPUs' cores, so it includes the hypervisor and the guest's kernel.
 func (r trial) instructions(marks *h.Marks) {
+	r.countInstructions(marks, "instructions", h.Programs, "", "compute 200")
+}
+
+func (r trial) countInstructions(marks *h.Marks, row string, image h.Image, setUp, instrument string) {
 	const rounds = 4
-	guest := r.launch(h.Programs, fmt.Sprint("echo ready; sleep 3; measure ", rounds, " compute 200"))
+	guest := r.launch(image, fmt.Sprintf("%s\necho ready; sleep 3; measure %d %s", setUp, rounds, instrument))
 	guest.Await("ready")
 	cpus := r.cpus()
 	guest.Output()
 	var lines string
 	for range rounds {
 		counts := marks.Between(r.t)
-		lines += fmt.Sprintln("instructions", float64(counts[cpus[0]]+counts[cpus[1]])/1e6)
+		lines += fmt.Sprintln(row, float64(counts[cpus[0]]+counts[cpus[1]])/1e6)
 	}
 	r.record(warm(lines, 1), "")
 }

@@ -1,4 +1,4 @@
-// Package bench compares kitten with runc on default and on tuned Linux, and palacios with KVM.
+// Package bench compares kitten with runc on default and on tuned Linux, palacios with KVM, and hafnium with palacios.
 // This file holds the figures, and targets.go what is required of them. The tests take the samples.
 package bench
 
@@ -76,6 +76,11 @@ func newReport(machine string, sides ...string) *Report {
 		{"exits-start", "Exits until the program runs"},
 		{"exits-computing", "Exits in 10 s of computing, noisy neighbour"},
 		{"instructions", "Instructions for a fixed loop, millions"},
+		{"exits-per-tick", "Exits for each tick of a computing guest"},
+		{"instructions-stream", "Instructions for STREAM, millions"},
+		{"instructions-hpcc", "Instructions for HPCC on one rank, millions"},
+		{"donation", "Donating memory, MB/s"},
+		{"wipe", "Wiping it, MB/s"},
 		{"overhead", "Memory beyond the guest's, MiB"},
 		{"kernel-memory", "Co-kernel's memory by its own count, MiB"},
 		{"untouchable-memory", "Grant that a program cannot touch, MiB"},

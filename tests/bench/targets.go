@@ -10,10 +10,14 @@ import (
 const (
 	Palacios = "palacios"
 	KVM      = "QEMU with KVM"
+	Hafnium  = "hafnium"
 )
 
 // NewGuestReport returns the report of palacios, without samples.
 func NewGuestReport(machine string) *Report { return newReport(machine, Palacios, KVM) }
+
+// NewSecureReport returns the report of hafnium, without samples.
+func NewSecureReport(machine string) *Report { return newReport(machine, Hafnium, Palacios) }
 
 // Missed returns the required targets that the first side misses. A target without samples is missed.
 func (r *Report) Missed() error {
@@ -22,6 +26,9 @@ func (r *Report) Missed() error {
 	}
 	within := func(name string, factor float64) error {
 		return r.against(name, fmt.Sprintf("within %g times", factor), func(ours, theirs float64) bool { return ours <= factor*theirs })
+	}
+	if r.sides[0] == Hafnium {
+		return errors.Join(within("start", 2), within("exits-per-tick", 1), within("instructions-stream", 1.02), within("instructions-hpcc", 1.02))
 	}
 	if r.sides[0] == Palacios {
 		return errors.Join(below("start"), below("exits-start"), below("exits-computing"), within("instructions", 1.05), r.atMost("overhead", 64))

@@ -23,6 +23,9 @@ func AllowForGuests(t *testing.T) {
 // Repeat runs other tests of the package with another Class, as subtests of the same names.
 func Repeat(t *testing.T, other Runtime, tests ...func(*testing.T)) {
 	t.Helper()
+	if other == Hafnium && Arch() != "arm64" {
+		t.Skip("secure VMs are for arm64")
+	}
 	AllowForGuests(t)
 	defer func(usual Runtime) { class = usual }(class)
 	class = other

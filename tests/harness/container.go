@@ -11,15 +11,19 @@ import (
 // Runtime is the short name of a containerd runtime.
 type Runtime string
 
-// Runc is the reference for the two classes.
+// Runc is the reference for the classes.
 const (
 	Runc     Runtime = "runc"
 	Kitten   Runtime = "kitten"
 	Palacios Runtime = "palacios"
+	Hafnium  Runtime = "hafnium"
 )
 
 // Shim is the name that containerd knows the runtime by.
 func (r Runtime) Shim() string { return "io.containerd." + string(r) + ".v2" }
+
+// IsVM is true of the classes whose pods have a guest.
+func (r Runtime) IsVM() bool { return r == Palacios || r == Hafnium }
 
 // Image names one of the archives that tests/images builds.
 type Image string
@@ -33,11 +37,14 @@ const (
 // Reference is the image's name on a node.
 func (i Image) Reference() string { return "skerry.local/test-" + string(i) + ":dev" }
 
+// Archive is the image's file.
+func (i Image) Archive() string { return Built("tests/images/" + string(i) + ".tar") }
+
 // Load puts an image on the node, unless it is there.
 func (n *Node) Load(image Image) {
 	n.t.Helper()
 	if !running.images[image] {
-		n.Dev("load", Built("tests/images/"+string(image)+".tar")).Output()
+		n.Dev("load", image.Archive()).Output()
 		running.images[image] = true
 	}
 }

@@ -92,9 +92,21 @@ const (
 // InjectFaults makes the test's enclaves boot the co-kernel that fails on request.
 func (n *Node) InjectFaults() {
 	n.t.Helper()
-	const installed = "/usr/lib/skerry/cokernel.img"
-	n.Sh(`mount --bind "$1" "$2"`, n.Upload("cokernel-faults.img"), installed)
-	n.Undo(`umount "$1"`, installed)
+	n.Substitute("cokernel.img", "cokernel-faults.img", "", "")
+}
+
+// Substitute puts a build output in the place of a file in /usr/lib/skerry, until the test ends. The
+// copy has every occurrence of one text replaced by another.
+func (n *Node) Substitute(installed, built, text, replacement string) {
+	n.t.Helper()
+	content, err := os.ReadFile(Built(built))
+	if err != nil || !strings.Contains(string(content), text) {
+		n.t.Fatalf("%s must hold %q (%v); 'make test-parts' builds it", built, text, err)
+	}
+	upload, installed := path.Join("/tmp/uploads", built), path.Join("/usr/lib/skerry", installed)
+	n.Write(upload, strings.NewReader(strings.ReplaceAll(string(content), text, replacement)))
+	n.Sh(`mount --bind "$1" "$2"`, upload, installed)
+	n.Undo(`umount -l "$1"`, installed)
 }
 
 // Restart ends one of the node's services, runs a script while it is down, and waits for init to start it again.

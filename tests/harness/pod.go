@@ -37,12 +37,12 @@ func (o Object) Limits(limits Object) Object {
 }
 
 // Granted returns the container with the limits that make it an enclave. Under runc it asks for none,
-// and under palacios for a further block, for the guest's Linux.
+// and in a VM for a further block, for the guest's Linux.
 func (o Object) Granted(runtime Runtime, cores, blocks int) Object {
-	switch runtime {
-	case Runc:
+	if runtime == Runc {
 		return o
-	case Palacios:
+	}
+	if runtime.IsVM() {
 		blocks++
 	}
 	return o.Limits(Object{Cores: cores, Blocks: blocks})

@@ -60,9 +60,12 @@ type Process struct {
 	ended          chan struct{}
 }
 
+// Environment has "skerry dev" use the tests' cluster.
+func Environment() []string { return append(os.Environ(), "SKERRY_DEV_CLUSTER="+clusterName) }
+
 func devCommand(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, Checkout("bin/skerry"), append([]string{"dev"}, args...)...)
-	command.Env = append(os.Environ(), "SKERRY_DEV_CLUSTER="+clusterName)
+	command.Env = Environment()
 	command.WaitDelay = time.Second
 	return command
 }

@@ -1,13 +1,10 @@
 package harness
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"regexp"
-	"time"
 )
 
 var takenVector = regexp.MustCompile(`Servicing hardware INT=(0x[0-9a-f]+)`)
@@ -44,27 +41,10 @@ func (n *Node) emulatorLog(thread int) []byte {
 // cpuThreads asks QEMU which of its threads runs each CPU.
 func (n *Node) cpuThreads() []int {
 	n.t.Helper()
-	conn, err := net.Dial("unix", emulatorFile("qmp.sock"))
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(Patience))
-	fmt.Fprintln(conn, `{"execute": "qmp_capabilities"} {"execute": "query-cpus-fast", "id": "cpus"}`)
-
-	var reply struct {
-		ID     string
-		Return json.RawMessage
-	}
-	for replies := json.NewDecoder(conn); reply.ID == ""; {
-		if err := replies.Decode(&reply); err != nil {
-			n.t.Fatalf("QEMU did not list its CPUs: %v", err)
-		}
-	}
 	cpus := Decode[[]struct {
 		Index  int `json:"cpu-index"`
 		Thread int `json:"thread-id"`
-	}](n.t, string(reply.Return))
+	}](n.t, n.qmp("query-cpus-fast", Object{}))
 	threads := make([]int, len(cpus))
 	for _, cpu := range cpus {
 		threads[cpu.Index] = cpu.Thread

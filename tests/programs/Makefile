@@ -30,7 +30,7 @@ $(PROGRAMS:%=$(BIN)/%): | $(BIN)
 $(BIN):
 	mkdir -p $@
 
-$(BIN)/probe: $(wildcard probe/*) ../../kernel/abi/include/skerry_abi.h
+$(BIN)/probe: $(wildcard probe/*) snoop/secret.h ../../kernel/abi/include/skerry_abi.h
 	$(CC_musl) $(CFLAGS) -I../../kernel/abi/include -static -o $@ $(filter %.c,$^)
 
 $(BIN)/run-jobs: outside/run-jobs.c

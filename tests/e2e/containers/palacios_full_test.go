@@ -8,29 +8,30 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-func TestPalaciosDoesAsRunc(t *testing.T) {
-	h.Repeat(t, h.Palacios,
-		TestPlainRun,
-		TestStreamsAndExitCodePassThrough,
-		TestSlowReaderGetsAllOutput,
-		TestSignalsPassThrough,
-		TestOnlyKillEndsAProgramWithoutHandlers,
-		TestSegmentationFaultGives139,
-		TestShellPipelines,
-		TestScriptAsEntryPoint,
-		TestBusyBox,
-		TestOpenMPStream,
-		TestPythonWithNumPy,
-		TestCredentialsAndMountsHold,
-		TestSeccompProfileHoldsForLocalAndDelegatedCalls,
-		TestResourceLimitsHold,
-		TestSharedMemorySizeFollowsTheFlag,
-		TestHooksRunInOrderWithTheContainersState,
-		TestFailingHookRefusesTheContainer,
-		TestStatisticsFollowExecPauseAndResume,
-		TestMixedEndingsLeaveNothingBehind,
-	)
+var testsOfVMs = []func(*testing.T){
+	TestPlainRun,
+	TestStreamsAndExitCodePassThrough,
+	TestSlowReaderGetsAllOutput,
+	TestSignalsPassThrough,
+	TestOnlyKillEndsAProgramWithoutHandlers,
+	TestSegmentationFaultGives139,
+	TestShellPipelines,
+	TestScriptAsEntryPoint,
+	TestBusyBox,
+	TestOpenMPStream,
+	TestPythonWithNumPy,
+	TestCredentialsAndMountsHold,
+	TestSeccompProfileHoldsForLocalAndDelegatedCalls,
+	TestResourceLimitsHold,
+	TestSharedMemorySizeFollowsTheFlag,
+	TestHooksRunInOrderWithTheContainersState,
+	TestFailingHookRefusesTheContainer,
+	TestStatisticsFollowExecPauseAndResume,
+	TestMixedEndingsLeaveNothingBehind,
 }
+
+func TestPalaciosDoesAsRunc(t *testing.T) { h.Repeat(t, h.Palacios, testsOfVMs...) }
+func TestHafniumDoesAsRunc(t *testing.T)  { h.Repeat(t, h.Hafnium, testsOfVMs...) }
 
 func TestPalaciosRefusesByNameAndLeaksNothing(t *testing.T) {
 	n := node(t)

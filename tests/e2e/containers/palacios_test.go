@@ -37,3 +37,13 @@ func TestPalaciosRunsAnImageInAGuestOnTwoCores(t *testing.T) {
 	h.Equal(t, "the rest of the output", lines[2], "from the input\nready\nsignal 15\n")
 	n.AwaitIdlePool()
 }
+
+func TestSecureVMsAreRefusedWithoutTheMonitor(t *testing.T) {
+	flags, cause := []string{"--no-kubernetes"}, "the hafnium class does not run on x86-64"
+	if h.Arch() == "arm64" {
+		flags, cause = append(flags, "--no-monitor"), "the hafnium class needs the monitor"
+	}
+	n := h.Up(t, flags...)
+	h.Refused(t, n.Run(h.Hafnium, h.Probe("grant")), cause)
+	n.AwaitIdlePool()
+}

@@ -8,10 +8,11 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-func TestPalaciosDoesAsRunc(t *testing.T) {
-	h.Repeat(t, h.Palacios,
-		TestHPCC, TestNetPIPE, TestRanksBindToTheGrantedCores,
-		TestLAMMPS, TestGROMACS, TestMPI4Py, TestEightRanksShareTheirLibraries, TestPythonProcesses,
-		TestBashPipelines, TestMakeWithGCC, TestJVM, TestBusyBoxOnMusl,
-	)
+var testsOfVMs = []func(*testing.T){
+	TestHPCC, TestNetPIPE, TestRanksBindToTheGrantedCores,
+	TestLAMMPS, TestGROMACS, TestMPI4Py, TestEightRanksShareTheirLibraries, TestPythonProcesses,
+	TestBashPipelines, TestMakeWithGCC, TestJVM, TestBusyBoxOnMusl,
 }
+
+func TestPalaciosDoesAsRunc(t *testing.T) { h.Repeat(t, h.Palacios, testsOfVMs...) }
+func TestHafniumDoesAsRunc(t *testing.T)  { h.Repeat(t, h.Hafnium, testsOfVMs...) }

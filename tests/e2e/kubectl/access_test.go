@@ -45,7 +45,7 @@ func (p target) expectEnclave(t *testing.T, output string, blocks int64) {
 		h.Equal(t, "in an enclave", grant.InEnclave(), false)
 	case h.Kitten:
 		h.Equal(t, "grant", grant.Is(1, blocks*h.Block), nil)
-	case h.Palacios:
+	case h.Palacios, h.Hafnium:
 		h.Equal(t, "the whole pod's grant", grant.IsGuest(2, 5*h.Block), nil)
 	}
 }
@@ -78,7 +78,7 @@ func (p target) testExecJoins(t *testing.T, n *h.Node) {
 	p.expectEnclave(t, n.Kubectl(execArgs(p.Pod, "terminal", "probe", "grant")...), 1)
 	if p.runtime != h.Runc {
 		// The idle terminal's shell is running too.
-		h.Equal(t, "enclaves", len(n.Status().Enclaves), map[h.Runtime]int{h.Kitten: 2, h.Palacios: 1}[p.runtime])
+		h.Equal(t, "enclaves", len(n.Status().Enclaves), map[h.Runtime]int{h.Kitten: 2, h.Palacios: 1, h.Hafnium: 1}[p.runtime])
 	}
 	h.Refused(t, n.Dev(append([]string{"kubectl"}, execArgs(p.Pod, "server", "missing")...)...).Wait(), "executable file not found")
 }

@@ -8,12 +8,13 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-func TestPalaciosDoesAsRunc(t *testing.T) {
-	h.Repeat(t, h.Palacios,
-		TestAccessToARunningPod,
-		TestAttachPassesInputAndItsEnd,
-		TestFailedLivenessProbeGivesTermAndThenTheGracePeriod,
-		TestSharedMemoryHasItsSizeAndJoinsContainers,
-		TestTopShowsTimeAndMemory,
-	)
+var testsOfVMs = []func(*testing.T){
+	TestAccessToARunningPod,
+	TestAttachPassesInputAndItsEnd,
+	TestFailedLivenessProbeGivesTermAndThenTheGracePeriod,
+	TestSharedMemoryHasItsSizeAndJoinsContainers,
+	TestTopShowsTimeAndMemory,
 }
+
+func TestPalaciosDoesAsRunc(t *testing.T) { h.Repeat(t, h.Palacios, testsOfVMs...) }
+func TestHafniumDoesAsRunc(t *testing.T)  { h.Repeat(t, h.Hafnium, testsOfVMs...) }

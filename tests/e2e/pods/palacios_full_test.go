@@ -9,17 +9,18 @@ import (
 	h "skerry.io/skerry/tests/harness"
 )
 
-func TestPalaciosDoesAsRunc(t *testing.T) {
-	h.Repeat(t, h.Palacios,
-		TestGoServerAnswersOnThePodsAddress,
-		TestInitContainersAndSidecarsShareVolumes,
-		TestEveryKindOfVolume,
-		TestConfigMapAndSecretUpdatesReachARunningPod,
-		TestRunningOutOfMemoryIsOOMKilledAndSparesTheSidecar,
-		TestContainerdRestartLosesNoLineAndNoExitStatus,
-		TestRenewedServiceAccountTokenReachesARunningPod,
-	)
+var testsOfVMs = []func(*testing.T){
+	TestGoServerAnswersOnThePodsAddress,
+	TestInitContainersAndSidecarsShareVolumes,
+	TestEveryKindOfVolume,
+	TestConfigMapAndSecretUpdatesReachARunningPod,
+	TestRunningOutOfMemoryIsOOMKilledAndSparesTheSidecar,
+	TestContainerdRestartLosesNoLineAndNoExitStatus,
+	TestRenewedServiceAccountTokenReachesARunningPod,
 }
+
+func TestPalaciosDoesAsRunc(t *testing.T) { h.Repeat(t, h.Palacios, testsOfVMs...) }
+func TestHafniumDoesAsRunc(t *testing.T)  { h.Repeat(t, h.Hafnium, testsOfVMs...) }
 
 func TestPalaciosGivesThePodsGrantsWhateverTheNativeLimits(t *testing.T) {
 	limited := func(container h.Object, blocks int) h.Object {

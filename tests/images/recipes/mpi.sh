@@ -12,4 +12,5 @@ base() {
 
 top() {
 	cp -r "$SKERRY_ROOT/tests/programs/hpc/mpi" "$1/workloads"
+	install -D --target-directory "$1/usr/bin" "$2/bin/measure"
 }

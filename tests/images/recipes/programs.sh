@@ -18,7 +18,7 @@ patch() {
 top() {
 	local root=$1 out=$2
 	install -D --target-directory "$root/bin" "$out"/bin/*
-	install --mode=644 "$out/misdeed.ko" "$root"
+	install --mode=644 "$out"/*.ko "$root"
 	install -D --mode=600 /dev/null "$root/etc/root-only"
 	# Debian's musl would search only its own folders. These are musl's defaults, as in Alpine.
 	echo /lib:/usr/local/lib:/usr/lib >"$root/etc/$(basename "$out"/musl/lib/ld-musl-* .so.1).path"

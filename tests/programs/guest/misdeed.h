@@ -7,7 +7,7 @@
 #include "skerry_abi.h"
 
 /* A guest address between the devices and the high memory. */
-#define NOWHERE 0xe0000000UL
+#define NOWHERE 0xf0000000UL
 
 /* Returns 0 if the guest has been treated as it should be. A list ends with an empty entry. */
 struct deed {

@@ -197,6 +197,14 @@ static void mark_compute(const char *millions)
 	MARK();
 }
 
+static void mark_command(const char *command)
+{
+	MARK();
+	if (system(command))
+		errx(1, "failed: %s", command);
+	MARK();
+}
+
 static char chunk[MIB];
 
 static void write_chunks(int file, long count)
@@ -301,6 +309,7 @@ static const struct {
 	{"detours", measure_detours},     {"start", measure_start},
 	{"compute", mark_compute},        {"file", measure_file},
 	{"network", measure_network},     {"serve", serve_network},
+	{"command", mark_command},
 };
 
 int main(int argc, char **argv)
@@ -314,5 +323,5 @@ int main(int argc, char **argv)
 	}
 	errx(2, "usage: measure ROUNDS {calls | touch MIB | processes COUNT | hand-off PAIRS | "
 		"detours SECONDS | start COMMAND | compute MILLIONS | file MIB | network ADDRESS | "
-		"serve ADDRESS}");
+		"serve ADDRESS | command COMMAND}");
 }

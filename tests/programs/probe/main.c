@@ -18,7 +18,7 @@ static const struct {
 	{"call", probe_call, 1, "NAME-OR-NUMBER[:ARGUMENT]...: make system calls"},
 	{"grant", probe_grant, 0, "print the kernel, cores and memory that it sees, as JSON"},
 	{"features", probe_features, 0, "print AT_HWCAP and AT_HWCAP2, as JSON"},
-	{"hold", probe_hold, 1, "MIB: check that memory is zero, fill it, recheck on SIGTERM"},
+	{"hold", probe_hold, 1, "MIB [SEED]: find zeros, fill them, recheck on SIGTERM"},
 	{"exhaust", probe_exhaust, 0, "touch memory until killed, printing each MiB"},
 	{"splice", probe_splice, 1, "FIFO: leave pages of 'P' in a pipe"},
 	{"privileges", probe_privileges, 0, "print credentials, and try what needs more"},

@@ -1,6 +1,7 @@
 /* Probes that take memory. */
 #include <sys/uio.h>
 
+#include "../snoop/secret.h"
 #include "probe.h"
 
 static char *map(void *address, size_t size)
@@ -12,9 +13,9 @@ static char *map(void *address, size_t size)
 	return area;
 }
 
-static int holds_only(const char *area, size_t size, unsigned char byte)
+static int holds_only(const char *area, size_t size, unsigned long wanted)
 {
-	const unsigned long *words = (const void *)area, wanted = ~0UL / 255 * byte;
+	const unsigned long *words = (const void *)area;
 
 	for (size_t i = 0; i < size / sizeof(*words); i++) {
 		if (words[i] != wanted)
@@ -27,6 +28,7 @@ int probe_hold(char **arguments)
 {
 	size_t size = atol(arguments[0]) * MIB;
 	char *area = map(SECRET_ADDRESS, size);
+	unsigned long secret = arguments[1] ? SECRET(atol(arguments[1])) : ~0UL / 255 * SECRET_BYTE;
 	sigset_t stop;
 	int received;
 
@@ -37,10 +39,11 @@ int probe_hold(char **arguments)
 	for (size_t offset = 0; offset < size; offset += getpagesize())
 		*(volatile char *)(area + offset) = 0;
 	require(holds_only(area, size, 0), "finding only zeros");
-	memset(area, SECRET_BYTE, size);
+	for (size_t i = 0; i < size / sizeof(secret); i++)
+		((unsigned long *)area)[i] = secret;
 	puts("ready");
 	sigwait(&stop, &received);
-	require(holds_only(area, size, SECRET_BYTE), "finding the memory unchanged");
+	require(holds_only(area, size, secret), "finding the memory unchanged");
 	puts("intact");
 	return 0;
 }

@@ -15,7 +15,7 @@
 #define MIB (1024 * 1024UL)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Where probe_hold keeps its memory, and what it and probe_exhaust fill memory with. */
+/* Where probe_hold keeps its memory, and what it fills that with unless it has a seed. */
 #define SECRET_ADDRESS ((char *)0x2000000000UL)
 #define SECRET_BYTE 'S'
 
