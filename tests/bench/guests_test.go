@@ -127,8 +127,7 @@ func TestComparePalaciosWithKVM(t *testing.T) {
 	if h.Arch() != "amd64" {
 		t.Skip("the peer is for x86-64: under the monitor, arm64 has no KVM")
 	}
-	defer func(usual time.Duration) { h.Patience = usual }(h.Patience)
-	h.Patience *= 5
+	h.MultiplyPatience(t, 5)
 	report := NewGuestReport(describeMachine())
 	forBoth(t, report, nil, func(r trial) {
 		r.record(warm(r.timeStarts("4"), 1), "")

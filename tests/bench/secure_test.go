@@ -27,8 +27,7 @@ func TestCompareHafniumWithPalacios(t *testing.T) {
 	if h.Arch() != "arm64" {
 		t.Skip("secure VMs are for arm64")
 	}
-	defer func(usual time.Duration) { h.Patience = usual }(h.Patience)
-	h.Patience *= 5
+	h.MultiplyPatience(t, 5)
 	report := NewSecureReport(describeMachine())
 	forBothClasses(t, report, nil, func(r trial) {
 		r.record(warm(r.timeStarts("4"), 1), "")

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 var class = Kitten
@@ -14,10 +15,13 @@ var class = Kitten
 func Class() Runtime { return class }
 
 // AllowForGuests triples a test's Patience. The emulator runs a guest's programs several times more slowly than the node's.
-func AllowForGuests(t *testing.T) {
+func AllowForGuests(t *testing.T) { MultiplyPatience(t, 3) }
+
+// MultiplyPatience lasts until the test ends.
+func MultiplyPatience(t *testing.T, factor int) {
 	usual := Patience
 	t.Cleanup(func() { Patience = usual })
-	Patience *= 3
+	Patience *= time.Duration(factor)
 }
 
 // Repeat runs other tests of the package with another Class, as subtests of the same names.
