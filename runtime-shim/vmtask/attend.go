@@ -64,7 +64,7 @@ func (p *process) enforceKill(calls context.Context, abandon func()) {
 	abandon()
 }
 
-// signal may fail only because the process has just exited.
+// An error of signal need not mean trouble: the process may have just exited.
 func (p *process) signal(signal unix.Signal, all bool, patience time.Duration) error {
 	request := &protocol.SignalProcessRequest{ContainerId: p.container.ID, ExecId: p.id, Signal: uint32(signal)}
 	if all {
